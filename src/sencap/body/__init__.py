@@ -1,0 +1,1 @@
+"""The skeleton, rotations and the body model."""

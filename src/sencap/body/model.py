@@ -1,0 +1,104 @@
+"""A skinned body with SMPL's parameters: 24 joint rotations, a translation and 10 shape values."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numba
+import numpy as np
+
+from sencap.body.skeleton import PARENTS
+
+OPEN_BODY = Path(__file__).parents[1] / "data" / "body.npz"
+
+
+@dataclass(frozen=True)
+class Posture:
+    """A skeleton over T frames, which carries any points that are skinned to it."""
+
+    rest_joints: np.ndarray  # (24, 3)
+    joints: np.ndarray  # (T, 24, 3)
+    turns: np.ndarray  # (T, 24, 3, 3), world from rest
+
+    def skin(self, rest: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Linear blend skinning of rest points (N, 3) with weights (N, 24); returns (T, N, 3) in float32."""
+        shifts = self.joints - (self.turns @ self.rest_joints[..., None])[..., 0]
+        return _skin(np.concatenate([self.turns, shifts[..., None]], -1), rest, weights)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _skin(transforms: np.ndarray, rest: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    moved = np.zeros((len(transforms), len(rest), 3), np.float32)
+    for n in range(len(rest)):
+        x, y, z = rest[n, 0], rest[n, 1], rest[n, 2]
+        for j in range(24):
+            if weights[n, j] > 0:
+                for t in range(len(transforms)):
+                    for axis in range(3):
+                        row = transforms[t, j, axis]
+                        moved[t, n, axis] += weights[n, j] * (row[0] * x + row[1] * y + row[2] * z + row[3])
+    return moved
+
+
+@dataclass(frozen=True)
+class ShapeSpace:
+    """Rest points that vary linearly with the shape."""
+
+    mean: np.ndarray  # (N, 3)
+    directions: np.ndarray  # (N, 3, 10)
+    weights: np.ndarray  # (N, 24), for skinning
+
+    def at(self, betas: np.ndarray) -> np.ndarray:
+        return self.mean + self.directions @ betas
+
+    def posed(self, betas: np.ndarray, posture: Posture) -> np.ndarray:
+        return posture.skin(self.at(betas), self.weights)
+
+    def regressed(self, regressor: np.ndarray, weights: np.ndarray) -> "ShapeSpace":
+        return ShapeSpace(regressor @ self.mean, np.tensordot(regressor, self.directions, 1), weights)
+
+
+@dataclass(frozen=True)
+class Body:
+    name: str
+    vertices: ShapeSpace
+    joints: ShapeSpace
+    keypoints: ShapeSpace  # COCO's 17
+    faces: np.ndarray  # (F, 3), anticlockwise from outside
+
+    def posture(self, rotations: np.ndarray, trans: np.ndarray, betas: np.ndarray) -> Posture:
+        """Forward kinematics of rotations (T, 24, 3, 3), each relative to its parent, and SMPL's `trans` (T, 3)."""
+        rest = self.joints.at(betas)
+        turns, joints = rotations.astype(float), np.empty((len(rotations), 24, 3))
+        joints[:, 0] = trans + rest[0]
+        for joint, parent in enumerate(PARENTS[1:], 1):
+            joints[:, joint] = joints[:, parent] + turns[:, parent] @ (rest[joint] - rest[parent])
+            turns[:, joint] = turns[:, parent] @ turns[:, joint]
+        return Posture(rest, joints, turns)
+
+    def height(self, betas: np.ndarray) -> float:
+        return float(np.ptp(self.vertices.at(betas)[:, 1]))
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """Outward unit normals (V, 3) of the mean shape at rest."""
+        a, b, c = self.vertices.mean[self.faces].swapaxes(0, 1)
+        normals = np.zeros_like(self.vertices.mean)
+        np.add.at(normals, self.faces, np.cross(b - a, c - a)[:, None])
+        return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+
+    @cached_property
+    def face_parts(self) -> np.ndarray:
+        """The joint nearest to each face at rest, (F,)."""
+        centres = self.vertices.mean[self.faces].mean(1)
+        return np.linalg.norm(centres[:, None] - self.joints.mean, axis=-1).argmin(1)
+
+
+@cache
+def open_body() -> Body:
+    """The body that ships with the package."""
+    with np.load(OPEN_BODY) as file:
+        vertices = ShapeSpace(file["v_template"], np.ascontiguousarray(file["shapedirs"]), file["weights"])
+        joints = vertices.regressed(file["J_regressor"], np.eye(24))
+        keypoints = vertices.regressed(file["keypoint_regressor"][:17], file["keypoint_weights"][:17])
+        return Body("sencap-open-1", vertices, joints, keypoints, file["f"])

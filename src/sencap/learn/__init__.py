@@ -1,0 +1,1 @@
+"""The network and its training. Nothing outside this package imports PyTorch."""

@@ -1,0 +1,1 @@
+"""Motions, LiDARs, cameras, clutter and scenes, for training, tests and the demo."""

@@ -1,0 +1,56 @@
+"""Cameras with a 2D keypoint detector. As for a LiDAR, the axes here are x forward, y left, z up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter
+
+from sencap.body.skeleton import OPPOSITE_KEYPOINT
+from sencap.simulate.meshes import Mesh, cast
+
+LIMB_GROUPS = (slice(13, 17), slice(11, 17), slice(7, 11), slice(0, 17))  # what detectors swap left for right
+DEPTHS = np.array([0.06] * 5 + [0.16] * 6 + [0.2] * 2 + [0.14] * 4)  # of each keypoint under the skin, at most
+HIDING_STRIDE = 4
+ROUGHNESS = np.array([0.6] * 5 + [1.0, 1.0, 1.0, 1.0, 1.15, 1.15, 1.3, 1.3, 1.0, 1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Camera:
+    focal: float = 1400.0  # pixels
+    size: tuple[int, int] = (1920, 1080)
+    noise: float = 0.012  # metres at the person, for a visible keypoint
+    missing: float = 0.01  # the share of keypoints that go undetected
+    swaps: float = 0.01  # the share of frames with left and right confused
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        return np.array(self.size) / 2 - self.focal * points[..., 1:] / points[..., :1].clip(0.1)
+
+    def detect(self, rng: np.random.Generator, keypoints: np.ndarray, meshes: list[Mesh]) -> np.ndarray:
+        """Pixels and confidences (T, 17, 3) for keypoints (T, 17, 3) that moving `meshes` may hide; zero if missed."""
+        hidden = _hidden(keypoints, meshes)
+        spread = ROUGHNESS * np.where(hidden, rng.uniform(1.3, 2.8), 1)
+        memory = rng.uniform(0.3, 0.9)
+        drift = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(len(hidden) + 8, 17, 2)), axis=0)[8:]
+        error = self.noise * spread[..., None] * (0.75 * drift + 0.5 * rng.standard_t(3, drift.shape).clip(-25, 25))
+        pixels = self.project(keypoints) + error * self.focal / keypoints[..., :1].clip(0.5)
+        confidence = rng.uniform(0.7, 0.98) - hidden * rng.uniform(0.05, 0.45)
+        confidence += rng.normal(0, rng.uniform(0.01, 0.1), hidden.shape)
+        confidence -= rng.uniform(0, 2) * np.linalg.norm(error, axis=-1)
+        found = np.concatenate([pixels, confidence.clip(0.1, 1)[..., None]], -1)
+        for frame in np.flatnonzero(rng.random(len(found)) < self.swaps):
+            frames, group = slice(frame, frame + rng.integers(1, 4)), LIMB_GROUPS[rng.choice([0, 0, 1, 1, 2, 3])]
+            found[frames, group] = found[frames][:, OPPOSITE_KEYPOINT[group]]
+        lost = rng.random(hidden.shape) < self.missing * np.where(hidden, 5, 0.5)
+        found[lost | (keypoints[..., 0] < 0.3) | ((pixels < 0) | (pixels > self.size)).any(-1)] = 0
+        return found
+
+
+def _hidden(keypoints: np.ndarray, meshes: list[Mesh]) -> np.ndarray:
+    """Which keypoints have something in front of them besides their own flesh, judged every few frames."""
+    distances = np.linalg.norm(keypoints, axis=-1)
+    rays, ranges = (keypoints / distances[..., None]).astype(np.float32), distances.astype(np.float32)
+    hits = np.zeros(17, np.int64)
+    for frame in range(0, len(keypoints), HIDING_STRIDE):
+        for mesh in meshes:
+            cast(rays[frame], ranges[frame], hits, mesh.vertices[frame], mesh.faces, mesh.parts)
+    return (distances - ranges)[::HIDING_STRIDE].repeat(HIDING_STRIDE, 0)[: len(keypoints)] > DEPTHS

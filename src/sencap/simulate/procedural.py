@@ -1,0 +1,119 @@
+"""Generated motion: walking, running, gestures, and exercises on and off the floor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sencap.body.model import Body
+from sencap.simulate.angles import ANGLES, COLUMNS, angles_to_rotations, mirror_angles
+from sencap.simulate.stances import random_stances
+
+# One leg through a stride that starts as its heel lands, at even steps; the shapes of textbook gait curves.
+WALK = {
+    "hip": (27, 24, 14, 2, -9, -16, -9, 10, 25, 30),
+    "knee": (4, 17, 15, 8, 5, 10, 36, 62, 48, 14),
+    "toes_down": (0, 4, -4, -8, -11, -8, 14, 9, -1, -2),
+    "arm": (-17, -15, -7, 3, 12, 16, 13, 4, -6, -14),
+    "elbow": (14, 13, 15, 21, 29, 34, 31, 24, 18, 15),
+}
+RUN = {
+    "hip": (36, 30, 10, -10, -13, 2, 26, 46, 52, 43),
+    "knee": (20, 41, 34, 18, 38, 78, 102, 90, 52, 21),
+    "toes_down": (-2, -16, -15, 14, 24, 16, 6, -2, -4, -3),
+    "arm": (-42, -32, -13, 6, 17, 16, 5, -14, -33, -44),
+    "elbow": (76, 78, 88, 100, 108, 106, 98, 88, 80, 76),
+}
+ARM_COLUMNS = sum((COLUMNS[name] for name in ("arm", "arm_out", "arm_twist", "elbow", "palm", "wrist")), [])
+FLESH = np.array([10, 9, 9, 10, 5, 5, 10, 7, 7, 10, 1.5, 1.5, 6, 7, 7, 10, 5, 5, 4, 4, 3, 3, 2, 2]) / 100  # round each joint
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A body's movement in a z-up world whose floor is z = 0."""
+
+    rotations: np.ndarray  # (T, 24, 3, 3), each relative to its parent
+    trans: np.ndarray  # (T, 3)
+
+
+def gait_angles(rng: np.random.Generator, times: np.ndarray, running: bool) -> np.ndarray:
+    """Walking or running along a gentle curve, (T, len(ANGLES))."""
+    vigour = rng.uniform(0.75, 1.15)
+    phase = 2 * np.pi * (rng.random() + times * (1.4 if running else 0.95) * vigour**0.5)
+    angles = np.zeros((len(times), len(ANGLES)))
+    harmonics = np.exp(1j * np.arange(5) * (phase[:, None] + [0, np.pi])[..., None]) * [1, 2, 2, 2, 2]
+    for name, curve in (RUN if running else WALK).items():
+        angles[:, COLUMNS[name]] = (harmonics @ np.fft.rfft(curve)[:5]).real / len(curve) * vigour
+    angles[:, ARM_COLUMNS] *= rng.uniform(0.7, 1.2)
+    heading = rng.uniform(0, 360) + rng.normal(0, 8) * times
+    rest = {
+        "yaw": heading - 4 * np.cos(phase),
+        "twist": (16 if running else 8) * np.cos(phase),
+        "look": -4 * np.cos(phase),
+        "pitch": rng.uniform(4, 9) if running else rng.uniform(0, 3),
+        "bend": rng.uniform(0, 9),
+        "lean": 2 * np.sin(phase),
+        "arm_out": rng.uniform(7, 14),
+        "arm_twist": -22 if running else -10,
+        "hip_out": rng.uniform(-2, 1),
+        "hip_twist": rng.uniform(0, 10),
+    }
+    for name, value in rest.items():
+        angles[:, COLUMNS[name]] = np.reshape(value, (-1, 1))
+    return angles
+
+
+def stance_angles(rng: np.random.Generator, times: np.ndarray, family: str) -> np.ndarray:
+    """Moving from one random stance of a family to the next, (T, len(ANGLES))."""
+    progress = 1 + rng.random() + (times - times[0]) / np.exp(rng.uniform(np.log(0.4), np.log(3.0)))
+    keys = random_stances(rng, family, int(progress[-1]) + 3)
+    if family != "standing" and rng.random() < 0.25:  # getting down or up
+        keys[rng.integers(len(keys))] = random_stances(rng, "standing", 1)[0]
+    keys[:, COLUMNS["yaw"]] = np.cumsum(rng.normal(0, rng.choice([4, 30]), (len(keys), 1)), 0)
+    angles = _spline(keys, progress)
+    if family == "tumbling":
+        seconds = times - times.mean()
+        angles[:, COLUMNS["pitch"]] = (rng.uniform(-90, 200) + rng.normal(90, 130) * seconds)[:, None]
+        angles[:, COLUMNS["roll"]] = (rng.normal(0, 35) + rng.normal(0, 40) * seconds)[:, None]
+    angles[:, COLUMNS["yaw"]] += rng.uniform(0, 360)
+    return mirror_angles(angles) if rng.random() < 0.5 else angles
+
+
+def _spline(keys: np.ndarray, progress: np.ndarray) -> np.ndarray:
+    """A smooth curve through the keys that slows at each, as people do."""
+    index, u = progress.astype(int), (progress % 1)[:, None]
+    before, start, end, after = (keys[index + step] for step in (-1, 0, 1, 2))
+    tangents = 0.25 * u * (1 - u) * ((end - before) * (1 - u) - (after - start) * u)
+    return start + (end - start) * u * u * (3 - 2 * u) + tangents
+
+
+def on_floor(body: Body, betas: np.ndarray, rotations: np.ndarray) -> Motion:
+    """Rest the body on its lowest part, and move it so that whatever touches the floor stays where it is."""
+    joints = body.posture(rotations, np.zeros((len(rotations), 3)), betas).joints
+    heights = joints[..., 2] - FLESH
+    lowest = heights.min(1, keepdims=True)
+    touching = np.exp((lowest - heights) / 0.012)
+    touching = touching[1:] * touching[:-1] + 1e-30
+    steps = -(touching[..., None] * np.diff(joints[..., :2], axis=0)).sum(1) / touching.sum(1, keepdims=True)
+    return Motion(rotations, np.column_stack([np.vstack([[0, 0], steps.cumsum(0)]), -lowest]))
+
+
+def generate(rng: np.random.Generator, body: Body, betas: np.ndarray, times: np.ndarray, kind: str) -> Motion:
+    """Motion at `times` (T,). The kind is "walking", "running", "waving" (while walking) or a family of stances."""
+    if kind not in ("walking", "running", "waving"):
+        return on_floor(body, betas, angles_to_rotations(stance_angles(rng, times, kind)))
+    angles = gait_angles(rng, times, kind == "running")
+    if kind == "waving":
+        arm = ARM_COLUMNS[rng.integers(2) :: 2]
+        angles[:, arm] = stance_angles(rng, times, "standing")[:, arm]
+    motion = on_floor(body, betas, angles_to_rotations(angles))
+    return _fly(motion, angles, times) if kind == "running" else motion
+
+
+def _fly(motion: Motion, angles: np.ndarray, times: np.ndarray) -> Motion:
+    """A runner is often off the floor, so travels at an even pace and does not sink between steps."""
+    hips = angles[:, COLUMNS["hip"]]
+    yaw = np.radians(angles[:, COLUMNS["yaw"][0]])
+    speed = 0.048 * max(np.ptp(hips), 45)  # m/s for each degree of the thighs' swing
+    steps = np.diff(times, prepend=times[0])[:, None] * speed * np.column_stack([np.cos(yaw), np.sin(yaw)])
+    height = np.maximum(motion.trans[:, 2], 0.8 * motion.trans[:, 2].max() + 0.2 * motion.trans[:, 2])
+    return Motion(motion.rotations, np.column_stack([steps.cumsum(0), height]))
