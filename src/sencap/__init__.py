@@ -1,0 +1,22 @@
+"""Metric 3D motion capture from any mix of uncalibrated LiDARs and cameras."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sencap.errors import InputError
+
+if TYPE_CHECKING:
+    from sencap.pipeline import capture
+    from sencap.records import Person
+    from sencap.result import Result
+    from sencap.settings import Settings
+
+__all__ = ["InputError", "Person", "Result", "Settings", "capture"]
+_HOMES = {"capture": "pipeline", "Person": "records", "Result": "result", "Settings": "settings"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command's help does not wait for NumPy and Numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sencap' has no attribute {name!r}")
+    return getattr(import_module(f"sencap.{_HOMES[name]}"), name)

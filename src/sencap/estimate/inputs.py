@@ -27,17 +27,22 @@ class LidarInput:
     sensor_from_view: np.ndarray  # (T, 3, 3)
 
 
-def lidar_input(clouds: Sequence[np.ndarray], times: np.ndarray, count: int, floors: np.ndarray) -> LidarInput:
-    """Sample `count` points of each cloud (N, 3). `floors` (T,) is the floor's z under the person, or NaN."""
+def lidar_input(clouds: Sequence[np.ndarray], times: np.ndarray, count: int, floors: np.ndarray, origins: np.ndarray | float = 0.0) -> LidarInput:
+    """Sample `count` points of each cloud (N, 3). `floors` (T,) is the floor's z under the person, or NaN.
+
+    Clouds are relative to the sensor. Where it is known to move, `origins` (T, 3) are its positions.
+    """
     sizes = np.array([len(cloud) for cloud in clouds])
     seen = sizes >= MIN_POINTS
     points = np.zeros((len(clouds), count, POINT_CHANNELS), np.float32)
     chosen, centres = np.zeros((len(clouds), count), np.int64), np.zeros((len(clouds), 3))
     for frame in np.flatnonzero(seen):
-        _sample(np.ascontiguousarray(clouds[frame], np.float64), points[frame], chosen[frame], centres[frame])
+        cloud = np.ascontiguousarray(clouds[frame], np.float64)
+        sample_cloud(cloud, MAX_CLOUD, points[frame], chosen[frame], centres[frame])
+        turn_to_view(points[frame], centres[frame])
     sensor_from_view = about(2, np.arctan2(centres[:, 1], centres[:, 0]))
     distance = np.linalg.norm(centres, axis=1).clip(1, 100)
-    velocity, interval = _rates(centres, times, seen)
+    velocity, interval = _rates(centres + origins, times, seen)
     height = centres[:, 2] - floors
     cues = np.column_stack(
         [
@@ -84,9 +89,12 @@ def _rates(values: np.ndarray, times: np.ndarray, seen: np.ndarray) -> tuple[np.
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _sample(cloud: np.ndarray, points: np.ndarray, chosen: np.ndarray, centre: np.ndarray) -> None:
-    """Farthest-point sampling, so that any prefix of the samples covers the cloud too. Fills the last three arguments."""
-    size = min(len(cloud), MAX_CLOUD)
+def sample_cloud(cloud: np.ndarray, most: int, points: np.ndarray, chosen: np.ndarray, centre: np.ndarray) -> None:
+    """Farthest-point sampling, so that any prefix of the samples covers the cloud too.
+
+    Fills `points`, `chosen` and `centre` from at `most` that many of the cloud's points.
+    """
+    size = min(len(cloud), most)
     source = np.arange(size) * len(cloud) // size
     x = (cloud[source, 0] - cloud[0, 0]).astype(np.float32)
     y = (cloud[source, 1] - cloud[0, 1]).astype(np.float32)
@@ -120,11 +128,16 @@ def _sample(cloud: np.ndarray, points: np.ndarray, chosen: np.ndarray, centre: n
         mean = points[: min(size, len(points)), axis].mean()
         points[:, axis] -= mean
         centre[axis] = cloud[0, axis] + mean
-    heading = np.arctan2(centre[1], centre[0])
+    for k in range(size, len(points)):
+        points[k], chosen[k] = points[k - size], chosen[k - size]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def turn_to_view(points: np.ndarray, target: np.ndarray) -> None:
+    """Turn samples about z, in place, so that the sensor's line to `target` runs along +x."""
+    heading = np.arctan2(target[1], target[0])
     cosine, sine = np.cos(heading), np.sin(heading)
-    for k in range(min(size, len(points))):
+    for k in range(len(points)):
         for c in (0, 3, 6):
             forward, left = points[k, c], points[k, c + 1]
             points[k, c], points[k, c + 1] = cosine * forward + sine * left, cosine * left - sine * forward
-    for k in range(size, len(points)):
-        points[k], chosen[k] = points[k - size], chosen[k - size]

@@ -1,13 +1,11 @@
 """Training batches, simulated as they are needed."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from sencap.body.model import Body
 from sencap.body.rotations import look_along
@@ -15,14 +13,9 @@ from sencap.estimate.inputs import boxes, camera_input, lidar_input
 from sencap.learn.recipe import Recipe
 from sencap.simulate.library import Library
 from sencap.simulate.meshes import OTHER
-from sencap.simulate.people import Actor, dress, random_betas
-from sencap.simulate.procedural import generate
+from sencap.simulate.people import Actor, random_actor
 from sencap.simulate.views import camera_view, lidar_view
 
-KINDS = {
-    "walking": 0.07, "running": 0.03, "waving": 0.05,
-    "standing": 0.42, "sitting": 0.12, "crawling": 0.14, "lying": 0.07, "tumbling": 0.1,
-}  # fmt: skip
 RATES = (10, 10, 10, 10, 10, 10, 15, 20, 25, 30)
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, Tensor]
@@ -69,7 +62,7 @@ class Simulator:
         slots = max(sum(rig) for rig in rigs)
         for person, (lidar_count, camera_count) in enumerate(rigs):
             times = np.arange(frames) / RATES[rng.integers(len(RATES))]
-            actor = self._actor(rng, times, generated)
+            actor = random_actor(rng, self.body, self.library, times, generated)
             for slot in range(lidar_count + camera_count):
                 place = {"person": np.array(person), "slot": np.array(slot)}
                 if slot < lidar_count:
@@ -83,14 +76,6 @@ class Simulator:
             people.append({"rotations": actor.rotations, "betas": betas, "joints": joints, "kept": kept})
             neighbour = actor
         return Batch(_stack(lidars), _stack(cameras), _stack(people), chunk)
-
-    def _actor(self, rng: np.random.Generator, times: np.ndarray, generated: float) -> Actor:
-        betas = random_betas(rng)
-        if self.library is None or rng.random() < generated:
-            motion = generate(rng, self.body, betas, times, str(rng.choice(list(KINDS), p=list(KINDS.values()))))
-        else:
-            motion = self.library.vary(rng, self.body, betas, times)
-        return dress(rng, self.body, betas, motion)
 
     def _lidar(self, rng: np.random.Generator, actor: Actor, times: np.ndarray, neighbour: Actor | None) -> Arrays:
         view = lidar_view(rng, actor, times, neighbour)
@@ -119,18 +104,6 @@ class Simulator:
         if rng.random() < self.recipe.training.modality_dropout:
             kept &= (np.arange(lidars + cameras) < lidars) == (rng.random() < 0.5)
         return kept if kept.any() else ~kept
-
-
-class Steps(Dataset):
-    """Item n is a batch for each worker at step n, and the processor seconds that simulating them took."""
-
-    def __init__(self, simulator: Simulator, workers: int, seed: int) -> None:
-        self.simulator, self.workers, self.seed = simulator, workers, seed
-
-    def __getitem__(self, step: int) -> tuple[list[Batch], float]:
-        start, rng = time.thread_time(), np.random.default_rng([self.seed, step, 1])
-        plans = [np.random.default_rng([self.seed, step, 2]) for _ in range(self.workers)]
-        return [self.simulator.training_batch(rng, plan) for plan in plans], time.thread_time() - start
 
 
 def _stack(items: list[Arrays]) -> Tensors:

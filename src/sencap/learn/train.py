@@ -1,125 +1,117 @@
-"""Training to a time budget, with checkpoints."""
+"""A training run: a time budget, simulation in the background, validation, checkpoints and export."""
 
 import json
-import os
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
-from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from sencap.body.model import open_body
 from sencap.errors import InputError
-from sencap.learn import losses
-from sencap.learn.batches import Batch, Simulator, Steps
-from sencap.learn.network import Network
+from sencap.learn.detector import DetectorTask
+from sencap.learn.export import import_weights
+from sencap.learn.pose import PoseTask
 from sencap.learn.recipe import Recipe
-from sencap.learn.soap import Soap
+from sencap.learn.trainer import Errors, Task, Trainer
 from sencap.simulate.library import Library, hold_out, load_clips
 
 CHECKPOINT_SECONDS = 180
-WARM_UP_STEPS = 60
+MOST_WORKERS = 8  # more would make a batch larger than helps
 
 
-class Trainer:
-    """A network and its optimiser. Each worker thread simulates its own batch and takes its gradient.
+class Steps(Dataset):
+    """Item n is a batch for each worker at step n, and the processor seconds that simulating them took."""
 
-    The operations are too small for PyTorch to spread over cores well, so each worker runs on one core.
+    def __init__(self, task: Task, library: Library | None, workers: int, seed: int) -> None:
+        self.task, self.library, self.workers, self.seed = task, library, workers, seed
+
+    def __getitem__(self, step: int) -> tuple[list[Any], float]:
+        start, rng = time.thread_time(), np.random.default_rng([self.seed, step, 1])
+        plans = [np.random.default_rng([self.seed, step, 2]) for _ in range(self.workers)]
+        return [self.task.batch(self.library, rng, plan) for plan in plans], time.thread_time() - start
+
+
+def train(
+    recipe: Recipe,
+    out: Path,
+    *,
+    minutes: float,
+    motions: Path | None = None,
+    detector: bool = False,
+    weights: Path | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Train the pose network, or the `detector`, until the run in `out` has had `minutes` in all.
+
+    A new run starts from `weights` if they are given. Returns the last line of the run's log.
     """
-
-    def __init__(self, recipe: Recipe, device: torch.device) -> None:
-        self.recipe, self.device = recipe, device
-        self.network = Network(recipe.network).to(device)
-        self.parameters = list(self.network.parameters())
-        self.optimiser = [Soap.start(parameter) for parameter in self.parameters]
-        self.steps, self.seconds, self.simulating, self.typical_norm = 0, 0.0, 0.0, float("inf")
-        cpu = device.type == "cpu"
-        self.bfloat16 = torch.cpu._is_avx512_bf16_supported() if cpu else torch.cuda.is_bf16_supported()
-
-    def step(self, pool: ThreadPoolExecutor, batches: list[Batch], progress: float) -> dict[str, float]:
-        """One update, `progress` of the way through the run; returns the errors on its batches."""
-        training = self.recipe.training
-        rate = training.learning_rate * min((self.steps + 1) / WARM_UP_STEPS, 1, (1 - progress) / 0.8)
-        shares, errors = zip(*pool.map(self._gradients, batches), strict=True)
-        gradients = shares[0]
-        for share in shares[1:]:
-            torch._foreach_add_(gradients, share)
-        norm = float(torch.nn.utils.get_total_norm(gradients))
-        if not np.isfinite(norm):
-            print("nan", self.steps, flush=True)
-        else:
-            clipped = min(norm, 1.5 * self.typical_norm)
-            self.typical_norm = clipped + 0.95 * (min(self.typical_norm, 100 * norm) - clipped) * (self.steps > 0)
-
-            def update(index: int) -> None:
-                gradient = gradients[index] * (clipped / norm)
-                self.optimiser[index].step(self.parameters[index], gradient, rate, training.weight_decay)
-
-            list(pool.map(update, range(len(self.parameters))))
-        self.steps += 1
-        return {name: float(error) for share in errors for name, error in share.items()}
-
-    def _gradients(self, batch: Batch) -> tuple[list[Tensor], dict[str, Tensor]]:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            loss, errors = losses.run(self.network, batch.to(self.device), self.recipe.loss)
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        return [gradient.contiguous() for gradient in gradients], errors
-
-    @torch.no_grad()
-    def validate(self, batch: Batch) -> dict[str, float]:
-        return {name: float(error) for name, error in losses.run(self.network, batch.to(self.device), self.recipe.loss)[1].items()}
-
-    def save(self, path: Path) -> None:
-        state = {
-            "recipe": asdict(self.recipe),
-            "network": self.network.state_dict(),
-            "optimiser": [vars(soap) for soap in self.optimiser],
-            "counters": [self.steps, self.seconds, self.simulating, self.typical_norm],
-        }
-        torch.save(state, path.with_suffix(".tmp"))
-        path.with_suffix(".tmp").replace(path)
-
-    def resume(self, path: Path) -> None:
-        state = torch.load(path, self.device, weights_only=True)
-        if state["recipe"]["network"] != asdict(self.recipe.network):
-            raise InputError(f"{path}: this run has another network than the recipe; give its recipe, or a new folder")
-        self.network.load_state_dict(state["network"])
-        self.optimiser = [Soap(**soap) for soap in state["optimiser"]]
-        self.steps, self.seconds, self.simulating, self.typical_norm = state["counters"]
-
-
-def train(recipe: Recipe, motions: Path | None, out: Path, minutes: float, workers: int = 2, seed: int = 0) -> None:
-    training, held_out = hold_out(load_clips(motions))
-    device, body = torch.device("cpu"), open_body()
-    trainer = Trainer(recipe, device)
-    checkpoint = out / "checkpoint.pt"
-    out.mkdir(parents=True, exist_ok=True)
+    if device not in (None, "cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
+        raise InputError(f"device {device!r} is not available; use cpu, or cuda with a GPU and PyTorch's CUDA build")
+    place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    cores = torch.get_num_threads()
+    workers = workers or min(cores, MOST_WORKERS)
+    library, held_out = (Library(clips) if clips else None for clips in hold_out(load_clips(motions) if motions else []))
+    torch.manual_seed(seed)
+    task: Task = DetectorTask(open_body()) if detector else PoseTask(recipe, open_body())
+    trainer, name = Trainer(task, recipe, place), "detector" if detector else "pose"
+    checkpoint, log = out / f"{name}.pt", out / f"{name}.jsonl"
     if checkpoint.exists():
         trainer.resume(checkpoint)
-    validator = Simulator(recipe, body, Library(held_out))
-    validation = validator.batch(np.random.default_rng(0), recipe.training.rigs * 3, 16, generated=0)
-    budget, saved, recent = 60 * minutes, trainer.seconds - CHECKPOINT_SECONDS + 60, []
-    steps = torch.utils.data.DataLoader(Steps(Simulator(recipe, body, Library(training)), workers, seed), None, sampler=range(trainer.steps, 10**9), num_workers=1)
-    with threadpool_limits(1), ThreadPoolExecutor(workers, initializer=_one_core) as pool:
-        start = time.perf_counter() - trainer.seconds
+    elif (out / task.files[0]).exists():
+        raise InputError(f"{out}: holds weights but no checkpoint; give a new folder, and --weights to start from these")
+    elif weights is not None:
+        import_weights(task.network, [weights / file for file in task.files])
+    if trainer.seconds >= 60 * minutes:
+        raise InputError(f"{out}: this run has had {trainer.seconds / 60:.1f} minutes; give more --minutes to go on")
+    out.mkdir(parents=True, exist_ok=True)
+    validation = task.validation(held_out, np.random.default_rng(0))
+
+    def record(recent: list[Errors]) -> dict[str, Any]:
+        trainer.save(checkpoint)
+        task.export(out)
+        line = {
+            "steps": trainer.steps,
+            "minutes": round(trainer.seconds / 60, 2),
+            "simulation_share": round(trainer.simulating / trainer.seconds, 3),
+            "training": _mean(recent),
+            "validation": _mean([trainer.validate(batch) for batch in validation]),
+        }
+        with log.open("a") as file:
+            print(json.dumps(line), file=file)
+        return line
+
+    loaders = max(1, cores // 3 if place.type == "cpu" else cores - 1)
+    steps = DataLoader(Steps(task, library, workers, seed), None, sampler=range(trainer.steps, 10**9), num_workers=loaders)
+    bar = tqdm(total=round(60 * minutes), initial=round(trainer.seconds), unit="s", desc="Training", disable=None)
+    with threadpool_limits(1), ThreadPoolExecutor(workers, initializer=_one_core) as pool, bar:
+        start, saved, recent = time.perf_counter() - trainer.seconds, trainer.seconds, []
         for batches, simulating in steps:
-            if trainer.seconds >= budget:
+            recent += trainer.step(pool, batches, trainer.seconds / (60 * minutes))
+            trainer.seconds, trainer.simulating = time.perf_counter() - start, trainer.simulating + simulating / workers
+            bar.set_postfix(_mean(recent[-50:]), refresh=False)
+            bar.update(min(round(trainer.seconds), bar.total) - bar.n)
+            if trainer.seconds >= 60 * minutes:
                 break
-            recent.append(trainer.step(pool, batches, trainer.seconds / budget))
-            trainer.seconds = time.perf_counter() - start
-            trainer.simulating += simulating / workers
-            if trainer.seconds >= min(saved + CHECKPOINT_SECONDS, budget):
-                trainer.save(checkpoint)
-                v = trainer.validate(validation)
-                print(trainer.steps, round(trainer.seconds), round(trainer.simulating / trainer.seconds, 2), {k: (round(1000*np.nanmean([r[k] for r in recent if k in r])), round(1000*x, 1)) for k, x in v.items()}, flush=True)
+            if trainer.seconds >= saved + CHECKPOINT_SECONDS:
+                record(recent)
                 saved, recent = trainer.seconds, []
+        line = record(recent)
+    torch.set_num_threads(cores)
+    return line
+
+
+def _mean(errors: Sequence[Errors]) -> Errors:
+    names = dict.fromkeys(name for each in errors for name in each)
+    return {name: round(float(np.mean([each[name] for each in errors if name in each])), 4) for name in names}
 
 
 def _one_core() -> None:

@@ -7,9 +7,14 @@ import numpy as np
 from sencap.body.model import Body
 from sencap.body.rotations import about
 from sencap.body.skeleton import JOINT
+from sencap.simulate.library import Library
 from sencap.simulate.meshes import Mesh, join, shape
-from sencap.simulate.procedural import Motion
+from sencap.simulate.procedural import Motion, generate
 
+KINDS = {
+    "walking": 0.07, "running": 0.03, "waving": 0.05,
+    "standing": 0.42, "sitting": 0.12, "crawling": 0.14, "lying": 0.07, "tumbling": 0.1,
+}  # fmt: skip
 SHIRT, TROUSERS, SHOES = [0, 3, 6, 9, 13, 14, 16, 17, 18, 19], [0, 1, 2, 4, 5], [7, 8, 10, 11]
 Z_TO_UP = about(0, -np.pi / 2)  # shapes have their axis along z, and the body along y
 
@@ -27,6 +32,16 @@ class Actor:
 
 def random_betas(rng: np.random.Generator) -> np.ndarray:
     return rng.normal(0, 1, 10).clip(-2.5, 2.5)
+
+
+def random_actor(rng: np.random.Generator, body: Body, library: Library | None, times: np.ndarray, generated: float) -> Actor:
+    """Anybody, doing anything. `generated` is the chance of generated motion, if there is a library of recorded."""
+    betas = random_betas(rng)
+    if library is None or rng.random() < generated:
+        motion = generate(rng, body, betas, times, str(rng.choice(list(KINDS), p=list(KINDS.values()))))
+    else:
+        motion = library.vary(rng, body, betas, times)
+    return dress(rng, body, betas, motion)
 
 
 def dress(rng: np.random.Generator, body: Body, betas: np.ndarray, motion: Motion) -> Actor:

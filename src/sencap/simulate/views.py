@@ -54,16 +54,16 @@ def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighb
     distance = log_uniform(rng, 2, 40) if rng.random() < 0.4 else rng.uniform(4, 20)
     levelled = rng.random() < 0.35  # cut out of a whole scan whose floor was found
     tilt = 0.015 if levelled else rng.choice([0.03, 0.08, 0.22], p=[0.45, 0.45, 0.1])
-    path = _random_path(rng, actor, times, distance)
+    path = random_path(rng, actor, times, distance)
     path = Path(path.rotations @ rotvec_to_matrix(rng.normal(0, tilt, 3) * (1, 1, 0)), path.positions)
     world = [actor.mesh, *_surroundings(rng, actor, times, path, neighbour)]
     margin = rng.uniform(0.15, 0.5) if len(world) == 1 or rng.random() < 0.5 else 1.1
     has_floor = rng.random() < 0.15
-    lidar = _random_lidar(rng, distance, path.points(actor.joints[:, :1])[0, 0])
+    lidar = random_lidar(rng, distance, path.points(actor.joints[:, :1])[0, 0])
     sweep = times[1] - times[0] if len(times) > 1 and rng.random() < 0.5 else 0.0
     clouds, parts = _crops(rng, lidar, path, actor, world, margin, has_floor, times, sweep)
     for _ in range(rng.integers(1, 4) if rng.random() < 0.08 else 0):  # merged with other, poorly registered sensors
-        other = _random_path(rng, actor, times, rng.uniform(6, 20))
+        other = random_path(rng, actor, times, rng.uniform(6, 20))
         lidar = Lidar(200, (-0.9, 0.9), log_uniform(rng, 0.003, 0.012), spinning=rng.random() < 0.5)
         more = _crops(rng, lidar, other, actor, world, margin, False, times, sweep)
         turns = path.rotations.mT @ other.rotations
@@ -97,7 +97,7 @@ def camera_view(rng: np.random.Generator, actor: Actor, times: np.ndarray) -> Ca
         missing=rng.choice([0, 0.01, 0.04, 0.15], p=[0.35, 0.3, 0.25, 0.1]),
         swaps=rng.choice([0, 0.02, 0.06]),
     )
-    path = _random_path(rng, actor, times, distance)
+    path = random_path(rng, actor, times, distance)
     aim = look_along(actor.joints[:, 0].mean(0) - path.positions.mean(0))
     roll = rng.normal(0, rng.choice([0.03, 0.1, 0.4], p=[0.5, 0.42, 0.08]))
     aim = aim @ about(2, rng.normal(0, 0.15)) @ about(1, rng.normal(0, 0.07)) @ about(0, roll)
@@ -111,7 +111,7 @@ def camera_view(rng: np.random.Generator, actor: Actor, times: np.ndarray) -> Ca
     return CameraView(path, camera, keypoints)
 
 
-def _random_path(rng: np.random.Generator, actor: Actor, times: np.ndarray, distance: float) -> Path:
+def random_path(rng: np.random.Generator, actor: Actor, times: np.ndarray, distance: float) -> Path:
     """A level sensor that looks at the person and sometimes moves."""
     bearing, pelvis = rng.uniform(0, 2 * np.pi), actor.joints[:, 0]
     distance += np.ptp(pelvis[:, :2], axis=0).max() / 2
@@ -123,7 +123,7 @@ def _random_path(rng: np.random.Generator, actor: Actor, times: np.ndarray, dist
     return Path(about(2, bearing) @ rotvec_to_matrix(sway), position + velocity * seconds)
 
 
-def _random_lidar(rng: np.random.Generator, distance: float, target: np.ndarray) -> Lidar:
+def random_lidar(rng: np.random.Generator, distance: float, target: np.ndarray) -> Lidar:
     """A sensor that puts at least a few rows on the person at `target`, and that may cut them off when close."""
     patterns = [(16, 30), (32, 40), (32, 30), (32, 45), (64, 45), (64, 27), (128, 45), (128, 25), (128, 90)]
     fine = [(beams, view) for beams, view in patterns if np.radians(view) / beams * distance < 0.3]

@@ -1,0 +1,31 @@
+"""The `sencap` command. Each subcommand imports what it needs when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from sencap.cli import train
+from sencap.errors import InputError
+
+app = typer.Typer(
+    help="Metric 3D motion capture from any mix of uncalibrated LiDARs and cameras.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(train.train)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

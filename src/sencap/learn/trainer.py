@@ -1,0 +1,90 @@
+"""One network's optimisation, and its checkpoint."""
+
+import pickle
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sencap.errors import InputError
+from sencap.files import replacing
+from sencap.learn.detector import DetectorTask
+from sencap.learn.pose import PoseTask
+from sencap.learn.recipe import Recipe
+from sencap.learn.soap import Soap
+
+Task = PoseTask | DetectorTask
+Errors = dict[str, float]
+WARM_UP_STEPS = 60
+DECAY_SHARE = 0.8  # of the run, over which the learning rate falls to zero
+MOST_BAD_STEPS = 5
+
+
+class Trainer:
+    """Each worker thread takes the gradient of its own batch: the operations are too small to split between cores."""
+
+    def __init__(self, task: Task, recipe: Recipe, device: torch.device) -> None:
+        self.task, self.recipe, self.device = task, recipe, device
+        self.parameters = list(task.network.to(device).parameters())
+        self.optimiser = [Soap.start(parameter) for parameter in self.parameters]
+        self.steps, self.seconds, self.simulating, self.typical_norm, self.bad_steps = 0, 0.0, 0.0, 0.0, 0
+        self.bfloat16 = torch.cpu._is_avx512_bf16_supported() if device.type == "cpu" else torch.cuda.is_bf16_supported()
+
+    def step(self, pool: Executor, batches: Sequence[Any], progress: float) -> list[Errors]:
+        """One update, `progress` of the way through the run; returns the errors on its batches."""
+        training = self.recipe.training
+        rate = training.learning_rate * min((self.steps + 1) / WARM_UP_STEPS, 1, (1 - progress) / DECAY_SHARE)
+        (gradients, *others), errors = zip(*pool.map(self._gradients, batches), strict=True)
+        for share in others:
+            torch._foreach_add_(gradients, share)
+        norm = float(torch.nn.utils.get_total_norm(gradients))
+        self.steps += 1
+        self.bad_steps = 0 if np.isfinite(norm) else self.bad_steps + 1
+        if self.bad_steps > MOST_BAD_STEPS:
+            raise InputError(f"training diverged at step {self.steps}; lower training.learning_rate and run again")
+        if self.bad_steps:
+            return []
+        clipped = min(norm, 1.5 * (self.typical_norm or norm))
+        self.typical_norm = 0.95 * (self.typical_norm or norm) + 0.05 * clipped
+
+        def update(soap: Soap, parameter: Tensor, gradient: Tensor) -> None:
+            soap.step(parameter, gradient * (clipped / norm), rate, training.weight_decay)
+
+        list(pool.map(update, self.optimiser, self.parameters, gradients))
+        return list(errors)
+
+    def _gradients(self, batch: Any) -> tuple[list[Tensor], Errors]:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            loss, errors = self.task.loss(batch, self.device)
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        return [gradient.contiguous() for gradient in gradients], {name: float(x) for name, x in errors.items()}
+
+    @torch.no_grad()
+    def validate(self, batch: Any) -> Errors:
+        return {name: float(error) for name, error in self.task.loss(batch, self.device)[1].items()}
+
+    def save(self, path: Path) -> None:
+        state = {
+            "recipe": asdict(self.recipe),
+            "network": self.task.network.state_dict(),
+            "optimiser": [vars(soap) for soap in self.optimiser],
+            "counters": [self.steps, self.seconds, self.simulating, self.typical_norm],
+        }
+        with replacing(path) as file:
+            torch.save(state, file)
+
+    def resume(self, path: Path) -> None:
+        try:
+            state = torch.load(path, self.device, weights_only=True)
+        except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise InputError(f"{path}: not a readable checkpoint; remove it to start again") from error
+        if state["recipe"]["network"] != asdict(self.recipe.network):
+            raise InputError(f"{path}: this run has another network than the recipe; give its recipe, or a new folder")
+        self.task.network.load_state_dict(state["network"])
+        self.optimiser = [Soap(**soap) for soap in state["optimiser"]]
+        self.steps, self.seconds, self.simulating, self.typical_norm = state["counters"]

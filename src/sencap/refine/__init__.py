@@ -1,0 +1,1 @@
+"""Sensor poses and clock offsets from the people, and the body fit."""

@@ -1,0 +1,112 @@
+"""Bringing the sensors, one by one, into the reference's frame and onto its clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sencap.estimate.sighting import LIMB_JOINTS, Sighting
+from sencap.refine.evidence import keypoint_rows
+from sencap.refine.rig_step import add_normal_equations, changed, sensor_jacobian, solve_change
+from sencap.refine.rows import KEYPOINT_SITES
+from sencap.track.bank import Bank
+from sencap.track.clocks import likely_offsets
+from sencap.track.placement import Placement
+from sencap.track.register import Registration, agreement, register
+from sencap.track.skeletons import Skeletons
+
+POOREST_QUALITY, BEST_QUALITY = 0.75, 3.0
+SHORTEST_OVERLAP = 1.0  # seconds, for an offset that the clocks do not state
+STATED_CLOCK_BONUS = 1.07  # by which another offset must beat the one that the clocks state
+AMBIGUOUS = 0.985  # a second offset this nearly as good leaves the clock unsettled
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A sensor that is waiting for its place. `start` has its lens, the offset that its clock states, and what is known."""
+
+    sensor: int
+    tracks: Sequence[Sighting]
+    start: Placement
+
+
+def assemble(times: np.ndarray, reference: Candidate, others: Sequence[Candidate]) -> tuple[Bank, dict[int, str]]:
+    """The people and the placed sensors, and why each of the rest was left out."""
+    bank, reasons = Bank(times), {other.sensor: "it saw nobody" for other in others if not other.tracks}
+    bank.add(reference.sensor, reference.start, reference.tracks)
+    waiting = sorted((other for other in others if other.tracks), key=lambda other: other.start.lens is not None)
+    while waiting:  # a sensor that shares nobody with the reference may share somebody with one placed later
+        placed = len(bank.placements)
+        for candidate in waiting:
+            outcome = _place(bank, candidate)
+            if isinstance(outcome, str):
+                reasons[candidate.sensor] = outcome
+            else:
+                reasons.pop(candidate.sensor, None)
+                bank.add(candidate.sensor, outcome, _through(candidate.tracks, outcome))
+        waiting = [candidate for candidate in waiting if candidate.sensor in reasons and len(bank.placements) > placed]
+    bank.finish()
+    return bank, reasons
+
+
+def _place(bank: Bank, candidate: Candidate) -> Placement | str:
+    start, times = candidate.start, bank.times
+    if not bank.people:
+        return start if start.known_pose else "the reference saw nobody to match its people with"
+    known, offsets = bank.skeletons(), [start.offset]
+    if not start.known_offset:
+        sightings = [(seen, bank.placements[sensor].offset) for person in bank.people for sensor, seen in list(person.items())[:2]]
+        offsets += [offset for offset in likely_offsets(candidate.tracks, sightings, start.offset) if abs(offset - start.offset) > 0.035]
+    options: list[tuple[float, float, Registration]] = []
+    for offset in offsets:
+        own = _skeletons(candidate.tracks, times - offset)[0]
+        found = agreement(start, own, known) if start.known_pose and len(own.frames) else register(own, known, times)
+        if found is not None and len(found.rows):
+            seconds = np.ptp(times[own.frames[found.rows]])
+            if offset == start.offset or seconds >= SHORTEST_OVERLAP:
+                bonus = STATED_CLOCK_BONUS if offset == start.offset else 1
+                options.append((found.quality * found.chances**0.15 * bonus, offset, found))
+    options.sort(key=lambda option: -option[0])
+    if not options or options[0][2].quality < POOREST_QUALITY:
+        return start if start.known_pose else "none of its people moves like anyone that the other sensors saw"
+    score, offset, found = options[0]
+    for rival, other, _ in options[1:] if offset != start.offset else ():
+        if rival > AMBIGUOUS * score and abs(other - offset) > 0.3:
+            return f"the motion fits clock offsets of {offset:.2f} s and {other:.2f} s equally; give one with --offset"
+    placement = replace(start, rotations=found.placement.rotations, positions=found.placement.positions, moving=found.placement.moving)
+    placement = replace(placement, offset=float(offset), confidence=min(found.quality / BEST_QUALITY, 1))
+    return placement if placement.lens is None or start.known_pose else _resect(placement, candidate.tracks, known, found, times)
+
+
+def _resect(placement: Placement, tracks: Sequence[Sighting], known: Skeletons, found: Registration, times: np.ndarray) -> Placement:
+    """Settle a camera's pose and focal length by reprojecting the known people's limbs, taking in more as they fit."""
+    held = placement.known_offset
+    placement = replace(placement, known_offset=True)
+    own, measured = _skeletons(tracks, times - placement.offset)
+    measured[:, :5] = 0
+    for slack in (4, 2):
+        frames, at = own.frames[found.rows], np.arange(len(found.rows))
+        places = np.zeros((len(at), KEYPOINT_SITES + 17, 3), np.float32)
+        places[:, KEYPOINT_SITES:] = known.joints[found.partners][:, [15] * 5 + LIMB_JOINTS]
+        for _ in range(3):
+            assert placement.lens is not None
+            rows = keypoint_rows(at, frames, places[:, KEYPOINT_SITES:], measured[found.rows], placement, placement.lens, slack)
+            rows = replace(rows, weights=0.1 * rows.weights)  # the joints are rougher than a fitted body's keypoints
+            sums = np.zeros((len(times), 8, 9))
+            add_normal_equations(sums, frames, rows, sensor_jacobian(rows, frames, places, 0 * places, placement))
+            placement = changed(placement, solve_change(sums, placement, times), known.centres[found.partners].mean(0))
+        found = agreement(placement, _skeletons(_through(tracks, placement), times - placement.offset)[0], known)
+        if not len(found.rows):
+            break
+    return replace(placement, known_offset=held)
+
+
+def _skeletons(tracks: Sequence[Sighting], times: np.ndarray) -> tuple[Skeletons, np.ndarray]:
+    """All tracks at `times` on their own clock, and the measurements of each row."""
+    views = [track.at(times) for track in tracks]
+    skeletons = Skeletons.stack([Skeletons.of(frames, view, owner) for owner, (frames, view) in enumerate(views)])
+    return skeletons, np.concatenate([view.measured for _, view in views])
+
+
+def _through(tracks: Sequence[Sighting], placement: Placement) -> Sequence[Sighting]:
+    return tracks if placement.lens is None else [track.through(placement.lens) for track in tracks]

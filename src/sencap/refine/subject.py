@@ -1,0 +1,128 @@
+"""One person's body through time: the network's answer first, then what the measurements say of it."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from sencap.body.rotations import nearest_rotation, rigid_fit
+from sencap.estimate.fusion import fuse
+from sencap.estimate.sighting import Estimator, Sighting
+from sencap.refine.banded import difference_bands
+from sencap.refine.body_step import Pose, Prior, Sites, body_step
+from sencap.refine.evidence import T, keypoint_rows, lidar_joint_rows, surface_rows
+from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows
+from sencap.track.bank import Bank
+
+LONGEST_BRIDGE = 2.6  # seconds without any sensor that are filled in; a longer absence leaves a hole
+# Radians by which each joint may stray from the network's rotation, about its own axes.
+FREEDOM = np.full((24, 3), 0.1)
+FREEDOM[0], FREEDOM[[1, 2]], FREEDOM[[7, 8, 12, 15, 20, 21]], FREEDOM[[16, 17]] = 1.0, (0.3, 0.2, 0.25), 0.17, 0.35
+FREEDOM[[4, 5]], FREEDOM[[18, 19]], FREEDOM[[13, 14]] = (0.4, 0.08, 0.05), (0.15, 0.45, 0.12), (0.03, 0.05, 0.12)
+
+
+class Subject:
+    def __init__(self, bank: Bank, person: dict[int, Sighting], estimator: Estimator, sites: Sites, height: float | None) -> None:
+        self.bank, self.person, self.sites = bank, person, sites
+        views = bank.resampled(person)
+        consensus = bank.consensus(views)
+        self.frames = _bridged(consensus.frames, bank.times)
+        self.times, self.observed = bank.times[self.frames], np.isin(self.frames, consensus.frames)
+        self.resample()
+        self.fused = fuse(estimator, sites.body, self.times, [(at, view) for at, _, view in self.views])
+
+        def filled(values: np.ndarray) -> np.ndarray:
+            """Values of the observed frames, and straight lines across the gaps."""
+            at = np.interp(self.times, self.times[self.observed], np.arange(len(values)))
+            before, after = values[np.floor(at).astype(int)], values[np.ceil(at).astype(int)]
+            return before + (after - before) * (at % 1).reshape(-1, *[1] * (values.ndim - 1))
+
+        joints, errors = self.fused.joints[self.observed], self.fused.errors[self.observed]
+        turns, shifts = rigid_fit(joints, consensus.joints, consensus.precision)
+        rotations = self.fused.rotations[self.observed]
+        rotations[:, 0] = turns
+        rotations = rotations if self.observed.all() else nearest_rotation(filled(rotations))
+        self.targets = filled(joints @ turns.mT + shifts[:, None])
+        waits = np.abs(self.times - self.times[self.observed][np.round(filled(np.arange(len(joints)) * 1.0)).astype(int)])
+        self.errors = filled(errors) + 0.4 * waits[:, None]
+        self.place_error = filled(np.sqrt(np.einsum("nii->n", consensus.spread)))
+        self.pose = Pose(rotations, self.targets[:, 0], self.fused.betas)
+
+        betas, stiffness = self.fused.betas, np.eye(10) * T["shape"] * len(joints) * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1)
+        if height is not None:
+            slope = np.array([sites.body.height(betas + 0.1 * step) - sites.body.height(betas) for step in np.eye(10)]) * 10
+            betas = betas + slope * (height - sites.body.height(betas)) / (slope @ slope)
+            stiffness = stiffness + 1e9 * np.outer(slope, slope)
+            scale = height / sites.body.height(self.fused.betas)
+            self.targets, self.pose = self.targets * scale, Pose(rotations, self.pose.trans * scale, betas)
+        self.prior = Prior(rotations, np.broadcast_to(T["rot"] / FREEDOM**2, (len(self.times), 24, 3)).copy(), betas, stiffness)
+        self.set_pose(self.pose, surface=False)
+        for _ in range(2):  # turn the pose until its joints meet the network's
+            self.step([self._network_rows(self.targets, 1.0)], surface=False)
+
+    def resample(self) -> None:
+        """Bring the sightings onto the person's frames, by the sensors' present offsets."""
+        views = (sighting.at(self.times - self.bank.placements[sensor].offset) for sensor, sighting in self.person.items())
+        self.views = [(at, self.frames[at], view) for at, view in views if len(at)]
+
+    def set_pose(self, pose: Pose, surface: bool) -> None:
+        self.pose, self.posture = pose, self.sites.body.posture(pose.rotations, pose.trans, pose.betas)
+        self.places = self.sites.posed(pose.betas, self.posture, surface and any(view.by_lidar for *_, view in self.views))
+
+    def step(self, rows: list[Rows], surface: bool) -> None:
+        self.set_pose(body_step(self.sites, self.pose, self.posture, self.places, Rows.stack(rows), self.prior), surface)
+
+    def evidence(self, slack: float) -> dict[int, Rows]:
+        """Each sensor's rows about the present pose."""
+        found, surface = {}, self.places.shape[1] > VERTEX_SITES
+        normals = self.sites.normals(self.posture) if surface else None
+        for at, frames, view in self.views:
+            placement = self.bank.placements[view.sensor]
+            if placement.lens is not None:
+                keypoints = self.places[at, KEYPOINT_SITES:VERTEX_SITES]
+                found[view.sensor] = keypoint_rows(at, frames, keypoints, view.measured, placement, placement.lens, slack)
+                continue
+            rows = [lidar_joint_rows(at, frames, self.posture.joints, view, placement)]
+            if normals is not None:
+                rows.append(surface_rows(at, frames, self.places[:, VERTEX_SITES:], normals, self.sites.vertex_parts, view, placement, slack))
+            found[view.sensor] = Rows.stack(rows)
+        return found
+
+    def pose_rows(self) -> Rows:
+        """The fused joints as evidence of the pose alone: they are laid on the body wherever it now is."""
+        turns, shifts = rigid_fit(self.targets, self.posture.joints, 1 / self.errors**2)
+        return self._network_rows(self.targets @ turns.mT + shifts[:, None], T["fused"])
+
+    def _network_rows(self, targets: np.ndarray, trust: float) -> Rows:
+        axes, errors = np.broadcast_to(np.eye(3), (len(targets), 3, 3)), 0.65 * self.errors[..., None]
+        return joint_rows(np.arange(len(targets)), self.posture.joints, targets, axes, errors, trust)
+
+    def joint_error(self) -> np.ndarray:
+        return np.hypot(self.errors, 0.5 * self.place_error[:, None])
+
+    def velocities(self) -> np.ndarray:
+        return np.gradient(self.places, self.times, axis=0).astype(np.float32) if len(self.times) > 1 else 0 * self.places
+
+    def smooth_like_the_motion(self) -> None:
+        """Hold each joint as steady as its own motion suggests: firmly where it is still, loosely where it is lively."""
+        if len(self.times) < 3:
+            return
+        steps = np.diff(self.times)
+        step, joined = np.median(steps), steps < 1.01 * LONGEST_BRIDGE
+        span = max(1, round(0.1 / step))
+        joints = uniform_filter1d(self.posture.joints, span, axis=0, mode="nearest")
+        velocity = np.diff(joints, axis=0) / steps[:, None, None]
+        speed = np.linalg.norm(uniform_filter1d(velocity, 3 * span, axis=0, mode="nearest"), axis=-1)
+        surge = np.linalg.norm(np.diff(velocity, axis=0), axis=-1) / step
+        surge = np.sqrt(uniform_filter1d(surge**2, 5 * span, axis=0, mode="nearest").clip(0))
+        pace = maximum_filter1d(speed, 3 * span, axis=0)[1:]
+        slack = T["acc"] + T["acck"] * np.minimum(0.5 * surge, 6 * pace)
+        still = T["vel"] / (0.15 + 30 * speed**2) ** 2
+        weights = still * joined[:, None], (joined[1:] & joined[:-1])[:, None] / slack**2
+        self.prior = replace(self.prior, smoothness=difference_bands(self.times, *(np.repeat(w, 3, 1) for w in weights)))
+
+
+def _bridged(frames: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """These frames, and those of the short gaps between them."""
+    gaps = np.flatnonzero((np.diff(frames) > 1) & (np.diff(times[frames]) <= LONGEST_BRIDGE))
+    return np.sort(np.concatenate([frames, *(np.arange(frames[gap] + 1, frames[gap + 1]) for gap in gaps)]))

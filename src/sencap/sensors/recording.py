@@ -1,0 +1,89 @@
+"""One sensor's frames, and the times that their names give."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sencap.errors import InputError
+from sencap.records import Kind
+
+UNIX_TIME = 10**9  # numbers from here up are Unix times
+FRAMES_PER_DAMAGED = 50  # a recording may have one damaged frame in this many
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    kind: Kind
+    path: Path
+    times: np.ndarray  # (N,), rising, on the sensor's own clock
+    frames: Sequence[Any]  # a LiDAR's files, or a camera's keypoints (people, 17, 3)
+    read: Callable[[Any], Any] = np.asarray
+    skipped: dict[Any, str] = field(default_factory=dict)
+
+    @property
+    def interval(self) -> float:
+        """The usual seconds between frames; that of a 10 Hz sensor if there is only one."""
+        return float(np.percentile(np.diff(self.times), 40, method="lower")) if len(self.times) > 1 else 0.1
+
+    def even_times(self, longest_gap: float) -> np.ndarray:
+        """The frames' times, and those of frames that were dropped from gaps of up to `longest_gap` seconds."""
+        gaps = np.diff(self.times, append=self.times[-1] + self.interval)
+        counts = np.where(gaps <= longest_gap, np.round(gaps / self.interval).clip(1), 1).astype(int)
+        steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        return np.repeat(self.times, counts) + steps * np.repeat(gaps / counts, counts)
+
+    def frame(self, index: int) -> Any:
+        """A frame's content, or None for the odd damaged one of a long recording, which is noted in `skipped`."""
+        try:
+            return self.read(self.frames[index])
+        except InputError as error:
+            self.skipped[self.frames[index]] = str(error)
+            if len(self.skipped) > len(self.frames) // FRAMES_PER_DAMAGED:
+                raise
+            return None
+
+    def between(self, start: float, end: float) -> "Recording":
+        first, last = np.searchsorted(self.times, [start - 1e-6, end + 1e-6])
+        return replace(self, times=self.times[first:last], frames=self.frames[first:last])
+
+
+def number_in(name: str) -> Decimal | None:
+    """The last number in a name. Only a Unix time has a fraction: `cam01.0007` is 7, and `1673400472.25` is itself."""
+    found = re.search(r"(?:([0-9]+)\.)?([0-9]+)[^0-9]*$", name)
+    if found is None:
+        return None
+    whole, last = found.groups()
+    return Decimal(f"{whole}.{last}") if whole and Decimal(whole) >= UNIX_TIME else Decimal(last)
+
+
+def order_frames(path: Path, name: str, labels: Sequence[str], fps: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """The order of frames with these labels, and their times in that order."""
+    if len(labels) == 1 and (number_in(labels[0]) is None):
+        return np.zeros(1, int), np.zeros(1)
+    numbered: dict[Decimal, str] = {}
+    for label in labels:
+        number = number_in(label)
+        if number is None:
+            raise InputError(f"{path}: {label!r} has no frame number or time in its name")
+        if number in numbered:
+            raise InputError(f"{path}: {numbered[number]!r} and {label!r} have the same number; give each sensor a folder")
+        numbered[number] = label
+    if min(numbered) >= UNIX_TIME:
+        unit = Decimal(1000) ** ((min(numbered).adjusted() - 9) // 3)  # seconds down to nanoseconds
+        times = np.array([float(number / unit) for number in numbered])
+    elif max(numbered) >= UNIX_TIME:
+        raise InputError(f"{path}: names mix frame numbers with Unix times ({numbered[min(numbered)]!r})")
+    elif fps is None and len(labels) > 1:
+        raise InputError(f"{path}: its frames are numbered and carry no times; give the rate with --fps, or --fps {name}=10")
+    else:
+        times = np.array([float(number) / fps if fps else 0.0 for number in numbered])
+    order = times.argsort()
+    if len(times) > 1 and np.diff(times[order]).min() < 1e-4:
+        raise InputError(f"{path}: two frames are less than 0.1 ms apart")
+    return order, times[order]

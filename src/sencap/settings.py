@@ -1,0 +1,65 @@
+"""The choices that a capture takes, checked once."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import TypeVar
+
+from sencap.errors import InputError
+
+Value = TypeVar("Value")
+EVERY_SENSOR = "*"
+FASTEST = 1000  # frames a second
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Those that take a mapping can differ by sensor name; the key "*" stands for all the others."""
+
+    fps: float | Mapping[str, float] | None = None  # for sensors whose files carry frame numbers
+    offset: Mapping[str, float] | None = None  # known seconds to add to a sensor's times
+    image_size: tuple[int, int] | Mapping[str, tuple[int, int]] | None = None
+    start: float | None = None  # seconds from the reference's first frame
+    end: float | None = None
+    sensors: Sequence[str] | None = None  # use only these
+    max_range: float = 60.0
+    rate: float | None = None  # of the output; by default the reference's
+    rig: str | Path | None = None  # a report.json whose sensor poses are taken as known
+    height: float | None = None  # of the main person, which sets the scale when there is no LiDAR
+    refine: bool = True
+    lookahead: float | None = None  # seconds of the future that the network may use
+    tracker_steps: int | None = None
+    weights: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        limits = {
+            "fps": (0.01, FASTEST), "rate": (0.01, FASTEST), "offset": (-1e10, 1e10), "start": (0, 1e9), "end": (0, 1e9),
+            "max_range": (0.5, 500), "height": (1.2, 2.3), "lookahead": (0, math.inf), "tracker_steps": (1, 5),
+            "image_size": (1, 100_000),
+        }  # fmt: skip
+        for name, (low, high) in limits.items():
+            for value in _numbers(getattr(self, name)):
+                if not isinstance(value, Real) or not low <= float(value) <= high:
+                    raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+        if self.end is not None and self.end <= (self.start or 0):
+            raise InputError(f"end ({self.end}) must come after start ({self.start or 0})")
+
+    def check_names(self, names: Sequence[str]) -> None:
+        """Refuse a setting for a sensor that is not there, which is probably misspelt."""
+        for setting in ("fps", "offset", "image_size", "sensors"):
+            value = getattr(self, setting)
+            for name in value or () if isinstance(value, Mapping) or setting == "sensors" else ():
+                if name not in (*names, EVERY_SENSOR):
+                    raise InputError(f"{setting} names {name!r}, but the sensors are {', '.join(names)}")
+
+
+def for_sensor(setting: Value | Mapping[str, Value] | None, name: str) -> Value | None:
+    return setting.get(name, setting.get(EVERY_SENSOR)) if isinstance(setting, Mapping) else setting
+
+
+def _numbers(value: object) -> Iterable[object]:
+    if isinstance(value, Mapping | tuple | list):
+        return [number for item in (value.values() if isinstance(value, Mapping) else value) for number in _numbers(item)]
+    return [] if value is None else [value]

@@ -1,0 +1,1 @@
+"""The ground, the people in each sensor, and who is who across sensors."""

@@ -1,0 +1,141 @@
+"""The memory bank: who is who across sensors and across gaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sencap.estimate.sighting import Sighting, joined
+from sencap.track.placement import Placement
+from sencap.track.skeletons import Skeletons, mismatch, same_frame
+
+SAME_PERSON = 0.42  # metres of mismatch at which a link is as likely wrong as right
+SWITCH_SECONDS = 0.35  # of clear evidence that it takes to hand a track from one person to another
+SHORTEST_STRANGER = 1.0  # seconds for which somebody must be seen apart from everyone known, to be somebody new
+LONGEST_ABSENCE = 10.0  # seconds after which somebody who appears is taken for somebody else
+NOBODY = -1
+
+
+@dataclass
+class Bank:
+    """People, each as the sighting of every sensor that saw them, and the placements of those sensors."""
+
+    times: np.ndarray
+    placements: dict[int, Placement] = field(default_factory=dict)
+    people: list[dict[int, Sighting]] = field(default_factory=list)
+
+    def resampled(self, person: dict[int, Sighting]) -> list[tuple[np.ndarray, Sighting]]:
+        """Each of a person's sightings that has any output frames, with those frames."""
+        views = (sighting.at(self.times - self.placements[sensor].offset) for sensor, sighting in person.items())
+        return [(frames, sighting) for frames, sighting in views if len(frames)]
+
+    def consensus(self, views: Sequence[tuple[np.ndarray, Sighting]], owner: int = 0) -> Skeletons:
+        placed = [Skeletons.of(frames, sighting, owner).placed(self.placements[sighting.sensor]) for frames, sighting in views]
+        return Skeletons.stack(placed).consensus()
+
+    def skeletons(self) -> Skeletons:
+        return Skeletons.stack([self.consensus(self.resampled(person), index) for index, person in enumerate(self.people)])
+
+    def add(self, sensor: int, placement: Placement, tracks: Sequence[Sighting]) -> None:
+        """Give each stretch of a placed sensor's tracks to the person that it agrees with, or to somebody new."""
+        self.placements[sensor] = placement
+        known = self.skeletons() if self.people else None
+        claims = []
+        for track in tracks:
+            frames, resampled = track.at(self.times - placement.offset)
+            if len(frames) and known is None:
+                claims.append((0.0, NOBODY, track))
+            elif len(frames) and known is not None:
+                claims += self._claims(track, resampled, Skeletons.of(frames, resampled).placed(placement), known)
+        for _, owner, piece in sorted(claims, key=lambda claim: -claim[0]):
+            if owner != NOBODY and sensor in (person := self.people[owner]):
+                free = ~np.isin(piece.times, person[sensor].times)  # one sensor sees a person only once at a time
+                if free.mean() > 0.5:
+                    person[sensor] = joined([person[sensor], piece])
+                    continue
+            elif owner != NOBODY:
+                person[sensor] = piece
+                continue
+            lasts = len(piece.times) * piece.interval >= min(SHORTEST_STRANGER, np.ptp(self.times) / 2)
+            if (known is None or lasts) and self.resampled({sensor: piece}):
+                self.people.append({sensor: piece})
+        self._merge(LONGEST_ABSENCE if known is not None else 0)
+
+    def _claims(self, track: Sighting, resampled: Sighting, own: Skeletons, known: Skeletons) -> list[tuple[float, int, Sighting]]:
+        """The track cut into stretches, each with the strength of its claim and its owner."""
+        rows, partners = same_frame(own, known)
+        gains = (1 - mismatch(own, known, rows, partners) / SAME_PERSON).clip(-0.6)
+        candidates = np.append(np.unique(known.owners[partners[gains > 0]]), NOBODY)
+        evidence = np.zeros((len(own.frames), len(candidates)))
+        evidence[:, -1] = -0.01  # where nobody else was seen, a track stays with its person
+        for column, owner in enumerate(candidates[:-1]):
+            theirs = known.owners[partners] == owner
+            evidence[rows[theirs], column] = gains[theirs]
+        step = np.median(np.diff(self.times)) if len(self.times) > 1 else 1.0
+        labels = _best_path(evidence, SWITCH_SECONDS / step * 0.7)
+        starts = np.flatnonzero(np.diff(labels, prepend=-2))
+        cuts = np.searchsorted(track.times, (resampled.times[starts[1:] - 1] + resampled.times[starts[1:]]) / 2)
+        pieces = zip(np.split(np.arange(len(labels)), starts[1:]), np.split(np.arange(len(track.times)), cuts), strict=True)
+        return [
+            (evidence[stretch, labels[stretch[0]]].sum(), candidates[labels[stretch[0]]], track.select(native))
+            for stretch, native in pieces
+            if len(native)
+        ]
+
+    def finish(self) -> None:
+        """Join those who left and came back."""
+        self._merge(LONGEST_ABSENCE)
+
+    def _merge(self, longest_absence: float) -> None:
+        """Join people who are in one place at one time, or of whom one turns up where the other could have got to."""
+        if len(self.people) < 2:
+            return
+        everyone = self.skeletons()
+        paths = [everyone.select(everyone.owners == index) for index in range(len(self.people))]
+        spans = self.times[[(path.frames[0], path.frames[-1]) for path in paths]]
+        apart = np.maximum(spans[:, None, 0] - spans[:, 1], spans[:, 0] - spans[:, None, 1])
+        pairs = zip(*np.nonzero(np.triu(apart <= longest_absence, 1)), strict=True)
+        home = list(range(len(paths)))
+        for cost, first, second in sorted((self._join_cost(paths[a], paths[b]), a, b) for a, b in pairs):
+            keep, other = home[first], home[second]
+            if cost < 1 and keep != other and not _seen_together(self.people[keep], self.people[other]):
+                for sensor, sighting in self.people[other].items():
+                    mine = self.people[keep]
+                    mine[sensor] = joined([mine[sensor], sighting]) if sensor in mine else sighting
+                home = [keep if index == other else index for index in home]
+        self.people = [person for index, person in enumerate(self.people) if home[index] == index]
+
+    def _join_cost(self, a: Skeletons, b: Skeletons) -> float:
+        """Below 1 if these could be one person."""
+        _, rows_a, rows_b = np.intersect1d(a.frames, b.frames, return_indices=True)
+        if len(rows_a):
+            return float(np.median(mismatch(a, b, rows_a, rows_b)) / (0.7 * SAME_PERSON))
+        after = np.searchsorted(b.frames, a.frames)
+        rows_a, rows_b = np.tile(np.arange(len(after)), 2), np.concatenate([after - 1, after]).clip(0, len(b.frames) - 1)
+        waits = np.abs(self.times[a.frames[rows_a]] - self.times[b.frames[rows_b]])
+        row_a, row_b, wait = rows_a[waits.argmin()], rows_b[waits.argmin()], waits.min()
+        gap = a.centres[row_a] - b.centres[row_b]
+        spread = 4 * (a.spread[row_a] + b.spread[row_b]) + (0.5 + 1.6 * min(wait, 2.5)) ** 2 * np.eye(3)
+        sizes = [np.median(np.linalg.norm(path.local[:, [4, 7, 15, 3]] - path.local[:, [1, 4, 3, 0]], axis=-1).sum(1)) for path in (a, b)]
+        return float(gap @ np.linalg.solve(spread, gap) + (np.log(sizes[0] / sizes[1]) / 0.15) ** 2 + 0.5 * wait / LONGEST_ABSENCE)
+
+
+def _seen_together(a: dict[int, Sighting], b: dict[int, Sighting]) -> bool:
+    """Whether any sensor saw both at once for more than a moment, which makes them two people."""
+    return any(
+        len(np.intersect1d(a[sensor].times, b[sensor].times)) > min(0.4 / a[sensor].interval, 0.5 * len(a[sensor].times), 0.5 * len(b[sensor].times))
+        for sensor in a.keys() & b.keys()
+    )
+
+
+def _best_path(evidence: np.ndarray, switch: float) -> np.ndarray:
+    """The label for each frame that collects most `evidence` (T, labels), when a change of label costs `switch`."""
+    totals = np.zeros(evidence.shape)
+    totals[0] = evidence[0]
+    for frame in range(1, len(evidence)):
+        totals[frame] = evidence[frame] + np.maximum(totals[frame - 1], totals[frame - 1].max() - switch)
+    labels = np.full(len(evidence), totals[-1].argmax())
+    for frame in range(len(evidence) - 2, -1, -1):
+        stays = totals[frame, labels[frame + 1]] >= totals[frame].max() - switch
+        labels[frame] = labels[frame + 1] if stays else totals[frame].argmax()
+    return labels

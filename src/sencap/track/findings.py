@@ -1,0 +1,19 @@
+"""What one sensor found by itself."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sencap.estimate.lens import Lens
+from sencap.estimate.sighting import Sighting
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A sensor's *base* frame has x forward and z up. For whole scans it is level, and stays where the first scan was."""
+
+    sightings: list[Sighting]  # in the base frame
+    base_from_sensor: np.ndarray = field(default_factory=lambda: np.eye(3))  # at the first frame
+    floor: float | None = None  # its z in the base frame, if the scans show it
+    moving: bool = False  # by odometry
+    lens: Lens | None = None
