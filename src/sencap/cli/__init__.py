@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sencap.cli import train
+from sencap.cli import capture, simulate, train
 from sencap.errors import InputError
 
 app = typer.Typer(
@@ -14,12 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(train.train)
-
-
-@app.callback()
-def _group() -> None:
-    pass
+for command in (simulate.demo, capture.capture, simulate.simulate, train.train):
+    app.command()(command)
 
 
 def main() -> None:

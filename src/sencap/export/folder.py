@@ -15,7 +15,7 @@ from sencap.errors import InputError
 from sencap.records import Person
 
 FORMAT_VERSION = 1
-RESULT_FILE = re.compile(r"report\.json|view\.html|person_[0-9]{3,}\.npz")
+RESULT_FILE = re.compile(r"report\.json|view\.html|demo\.png|person_[0-9]{3,}\.npz")
 
 
 def person_file(person: Person) -> str:

@@ -26,7 +26,7 @@ class Camera:
         return np.array(self.size) / 2 - self.focal * points[..., 1:] / points[..., :1].clip(0.1)
 
     def detect(self, rng: np.random.Generator, keypoints: np.ndarray, meshes: list[Mesh]) -> np.ndarray:
-        """Pixels and confidences (T, 17, 3) for keypoints (T, 17, 3) that moving `meshes` may hide; zero if missed."""
+        """Pixels and confidences (T, 17, 3) for keypoints (T, 17, 3) that `meshes` may hide; zero if missed."""
         hidden = _hidden(keypoints, meshes)
         spread = ROUGHNESS * np.where(hidden, rng.uniform(1.3, 2.8), 1)
         memory = rng.uniform(0.3, 0.9)
@@ -41,6 +41,7 @@ class Camera:
             frames, group = slice(frame, frame + rng.integers(1, 4)), LIMB_GROUPS[rng.choice([0, 0, 1, 1, 2, 3])]
             found[frames, group] = found[frames][:, OPPOSITE_KEYPOINT[group]]
         lost = rng.random(hidden.shape) < self.missing * np.where(hidden, 5, 0.5)
+        lost |= hidden.sum(1, keepdims=True) > 15  # somebody wholly hidden is not detected
         found[lost | (keypoints[..., 0] < 0.3) | ((pixels < 0) | (pixels > self.size)).any(-1)] = 0
         return found
 
@@ -52,5 +53,5 @@ def _hidden(keypoints: np.ndarray, meshes: list[Mesh]) -> np.ndarray:
     hits = np.zeros(17, np.int64)
     for frame in range(0, len(keypoints), HIDING_STRIDE):
         for mesh in meshes:
-            cast(rays[frame], ranges[frame], hits, mesh.vertices[frame], mesh.faces, mesh.parts)
+            cast(rays[frame], ranges[frame], hits, mesh.at(frame).vertices, mesh.faces, mesh.parts)
     return (distances - ranges)[::HIDING_STRIDE].repeat(HIDING_STRIDE, 0)[: len(keypoints)] > DEPTHS

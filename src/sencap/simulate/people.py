@@ -13,7 +13,7 @@ from sencap.simulate.procedural import Motion, generate
 
 KINDS = {
     "walking": 0.07, "running": 0.03, "waving": 0.05,
-    "standing": 0.42, "sitting": 0.12, "crawling": 0.14, "lying": 0.07, "tumbling": 0.1,
+    "standing": 0.48, "sitting": 0.11, "crawling": 0.14, "lying": 0.05, "tumbling": 0.07,
 }  # fmt: skip
 SHIRT, TROUSERS, SHOES = [0, 3, 6, 9, 13, 14, 16, 17, 18, 19], [0, 1, 2, 4, 5], [7, 8, 10, 11]
 Z_TO_UP = about(0, -np.pi / 2)  # shapes have their axis along z, and the body along y
@@ -44,8 +44,8 @@ def random_actor(rng: np.random.Generator, body: Body, library: Library | None, 
     return dress(rng, body, betas, motion)
 
 
-def dress(rng: np.random.Generator, body: Body, betas: np.ndarray, motion: Motion) -> Actor:
-    """Put random clothes, hair and bags on a moving body, and shift it so that its lowest point touches the floor."""
+def dress(rng: np.random.Generator, body: Body, betas: np.ndarray, motion: Motion, settle: bool = True) -> Actor:
+    """Put random clothes, hair and bags on a moving body. To `settle` it shifts its lowest point onto the floor."""
     posture = body.posture(motion.rotations, motion.trans, betas)
     rest, weights = body.vertices.at(betas), body.vertices.weights
     thickness = np.zeros(24)
@@ -55,7 +55,7 @@ def dress(rng: np.random.Generator, body: Body, betas: np.ndarray, motion: Motio
     hair = weights[:, JOINT["head"]] * (body.normals @ (0, 0.7, -0.7) + 0.3).clip(0) * rng.uniform(0, 0.03)
     rest = rest + body.normals * (weights @ thickness * folds + hair)[:, None]
     pieces = [Mesh(posture.skin(rest, weights), body.faces, body.face_parts)]
-    lift = np.array([0, 0, -pieces[0].vertices[..., 2].min()], np.float32)
+    lift = np.array([0, 0, -pieces[0].vertices[..., 2].min() * settle], np.float32)
     pieces += [item.moved(posture.turns[:, joint], posture.joints[:, joint]) for joint, item in _belongings(rng)]
     # Detectors place each keypoint a little off where the body has it, and always in the same way.
     offsets = rng.normal(0, rng.uniform(0.002, 0.01), (17, 3))

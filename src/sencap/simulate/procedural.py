@@ -35,20 +35,25 @@ class Motion:
     trans: np.ndarray  # (T, 3)
 
 
-def gait_angles(rng: np.random.Generator, times: np.ndarray, running: bool) -> np.ndarray:
-    """Walking or running along a gentle curve, (T, len(ANGLES))."""
-    vigour = rng.uniform(0.75, 1.15)
-    phase = 2 * np.pi * (rng.random() + times * (1.4 if running else 0.95) * vigour**0.5)
+def gait_angles(rng: np.random.Generator, times: np.ndarray, running: bool, turning: float) -> np.ndarray:
+    """Walking or running while `turning` that many degrees a second to the left, (T, len(ANGLES))."""
+
+    def wander() -> np.ndarray:
+        return np.sin(times[:, None] * rng.uniform(0.4, 1.8, 2) + rng.uniform(0, 7, 2)).mean(1)
+
+    typical = rng.uniform(0.8, 1.1)
+    vigour = (typical + 0.1 * wander())[:, None]
+    phase = 2 * np.pi * (rng.random() + times * (1.4 if running else 0.95) * typical**0.5 + 0.1 * wander())
     angles = np.zeros((len(times), len(ANGLES)))
     harmonics = np.exp(1j * np.arange(5) * (phase[:, None] + [0, np.pi])[..., None]) * [1, 2, 2, 2, 2]
     for name, curve in (RUN if running else WALK).items():
         angles[:, COLUMNS[name]] = (harmonics @ np.fft.rfft(curve)[:5]).real / len(curve) * vigour
     angles[:, ARM_COLUMNS] *= rng.uniform(0.7, 1.2)
-    heading = rng.uniform(0, 360) + rng.normal(0, 8) * times
+    heading = rng.uniform(0, 360) + turning * times + 15 * wander()
     rest = {
         "yaw": heading - 4 * np.cos(phase),
         "twist": (16 if running else 8) * np.cos(phase),
-        "look": -4 * np.cos(phase),
+        "look": 25 * wander() - 4 * np.cos(phase),
         "pitch": rng.uniform(4, 9) if running else rng.uniform(0, 3),
         "bend": rng.uniform(0, 9),
         "lean": 2 * np.sin(phase),
@@ -97,11 +102,11 @@ def on_floor(body: Body, betas: np.ndarray, rotations: np.ndarray) -> Motion:
     return Motion(rotations, np.column_stack([np.vstack([[0, 0], steps.cumsum(0)]), -lowest]))
 
 
-def generate(rng: np.random.Generator, body: Body, betas: np.ndarray, times: np.ndarray, kind: str) -> Motion:
+def generate(rng: np.random.Generator, body: Body, betas: np.ndarray, times: np.ndarray, kind: str, turning: float = 0.0) -> Motion:
     """Motion at `times` (T,). The kind is "walking", "running", "waving" (while walking) or a family of stances."""
     if kind not in ("walking", "running", "waving"):
         return on_floor(body, betas, angles_to_rotations(stance_angles(rng, times, kind)))
-    angles = gait_angles(rng, times, kind == "running")
+    angles = gait_angles(rng, times, kind == "running", turning)
     if kind == "waving":
         arm = ARM_COLUMNS[rng.integers(2) :: 2]
         angles[:, arm] = stance_angles(rng, times, "standing")[:, arm]

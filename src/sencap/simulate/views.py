@@ -14,11 +14,14 @@ FINEST = 0.028  # metres between rays at the person; the network samples fewer p
 
 
 @dataclass(frozen=True)
-class Path:
+class Trajectory:
     """A sensor's pose in the world over T frames."""
 
     rotations: np.ndarray  # (T, 3, 3), world from sensor
     positions: np.ndarray  # (T, 3)
+
+    def at(self, frames: np.ndarray) -> "Trajectory":
+        return Trajectory(self.rotations[frames], self.positions[frames])
 
     def points(self, world: np.ndarray) -> np.ndarray:
         """Points (T, N, 3) in the sensor's frame."""
@@ -33,7 +36,7 @@ class Path:
 
 @dataclass(frozen=True)
 class LidarView:
-    path: Path
+    path: Trajectory
     clouds: list[np.ndarray]  # T of (N, 3)
     parts: list[np.ndarray]  # T of (N,), a joint or OTHER
     floors: np.ndarray  # (T,), the floor's z under the person, or NaN if it is not known
@@ -41,7 +44,7 @@ class LidarView:
 
 @dataclass(frozen=True)
 class CameraView:
-    path: Path
+    path: Trajectory
     camera: Camera
     keypoints: np.ndarray  # (T, 17, 3)
 
@@ -55,7 +58,7 @@ def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighb
     levelled = rng.random() < 0.35  # cut out of a whole scan whose floor was found
     tilt = 0.015 if levelled else rng.choice([0.03, 0.08, 0.22], p=[0.45, 0.45, 0.1])
     path = random_path(rng, actor, times, distance)
-    path = Path(path.rotations @ rotvec_to_matrix(rng.normal(0, tilt, 3) * (1, 1, 0)), path.positions)
+    path = Trajectory(path.rotations @ rotvec_to_matrix(rng.normal(0, tilt, 3) * (1, 1, 0)), path.positions)
     world = [actor.mesh, *_surroundings(rng, actor, times, path, neighbour)]
     margin = rng.uniform(0.15, 0.5) if len(world) == 1 or rng.random() < 0.5 else 1.1
     has_floor = rng.random() < 0.15
@@ -101,7 +104,7 @@ def camera_view(rng: np.random.Generator, actor: Actor, times: np.ndarray) -> Ca
     aim = look_along(actor.joints[:, 0].mean(0) - path.positions.mean(0))
     roll = rng.normal(0, rng.choice([0.03, 0.1, 0.4], p=[0.5, 0.42, 0.08]))
     aim = aim @ about(2, rng.normal(0, 0.15)) @ about(1, rng.normal(0, 0.07)) @ about(0, roll)
-    path = Path(path.rotations @ path.rotations[len(times) // 2].T @ aim, path.positions)
+    path = Trajectory(path.rotations @ path.rotations[len(times) // 2].T @ aim, path.positions)
     keypoints = camera.detect(rng, path.points(actor.keypoints), [path.mesh(actor.mesh)])
     if rng.random() < 0.06:  # behind furniture
         keypoints[:, rng.choice([11, 13, 15]) :] = 0
@@ -111,7 +114,7 @@ def camera_view(rng: np.random.Generator, actor: Actor, times: np.ndarray) -> Ca
     return CameraView(path, camera, keypoints)
 
 
-def random_path(rng: np.random.Generator, actor: Actor, times: np.ndarray, distance: float) -> Path:
+def random_path(rng: np.random.Generator, actor: Actor, times: np.ndarray, distance: float) -> Trajectory:
     """A level sensor that looks at the person and sometimes moves."""
     bearing, pelvis = rng.uniform(0, 2 * np.pi), actor.joints[:, 0]
     distance += np.ptp(pelvis[:, :2], axis=0).max() / 2
@@ -120,21 +123,23 @@ def random_path(rng: np.random.Generator, actor: Actor, times: np.ndarray, dista
     seconds = (times - times.mean())[:, None] * (rng.random() < 0.3)
     velocity = rng.normal(0, rng.choice([0.4, 1.0, 3.0], p=[0.5, 0.4, 0.1]) * min(1, distance / 10), 3) * (1, 1, 0.05)
     sway = np.sin(seconds * rng.uniform(0.5, 5, 3)) * rng.normal(0, 0.015, 3) + seconds * (0, 0, rng.normal(0, 0.08))
-    return Path(about(2, bearing) @ rotvec_to_matrix(sway), position + velocity * seconds)
+    return Trajectory(about(2, bearing) @ rotvec_to_matrix(sway), position + velocity * seconds)
 
 
 def random_lidar(rng: np.random.Generator, distance: float, target: np.ndarray) -> Lidar:
     """A sensor that puts at least a few rows on the person at `target`, and that may cut them off when close."""
     patterns = [(16, 30), (32, 40), (32, 30), (32, 45), (64, 45), (64, 27), (128, 45), (128, 25), (128, 90)]
-    fine = [(beams, view) for beams, view in patterns if np.radians(view) / beams * distance < 0.3]
+    # Metres between rows and between columns, at most. Clouds of a few dozen points teach little, so they are few.
+    rows, columns = (0.3, 0.11) if rng.random() < 0.25 else (0.14, 0.06)
+    fine = [(beams, view) for beams, view in patterns if np.radians(view) / beams * distance < rows] or [(128, 25)]
     beams, view = fine[rng.integers(len(fine))]
     beam_step = max(np.radians(view) / beams * rng.uniform(0.85, 1.15), FINEST / distance)
-    step = np.clip(np.radians(log_uniform(rng, 0.1, 0.7)), FINEST / distance, 0.11 / distance)
+    step = np.clip(np.radians(log_uniform(rng, 0.1, 0.7)), FINEST / distance, columns / distance)
     spinning = rng.random() < 0.75
     if not spinning:
-        step = log_uniform(rng, FINEST, 0.09) / distance
-        beam_step = log_uniform(rng, 0.035, 0.12) / distance
-    half = np.radians(view) / 2 if spinning and rng.random() < 0.5 else 0.9
+        step = log_uniform(rng, FINEST, 0.8 * columns) / distance
+        beam_step = log_uniform(rng, 0.035, 0.04 + rows / 4) / distance
+    half = np.radians(view) / 2 if spinning and rng.random() < 0.4 else 0.9
     middle = np.arctan2(target[2], np.hypot(target[0], target[1])) + rng.uniform(-0.6, 0.6) * min(half, 0.3)
     beams = max(2, round(2 * half / beam_step) + 1)
     return Lidar(
@@ -148,7 +153,7 @@ def random_lidar(rng: np.random.Generator, distance: float, target: np.ndarray) 
     )
 
 
-def _surroundings(rng: np.random.Generator, actor: Actor, times: np.ndarray, path: Path, neighbour: Actor | None) -> list[Mesh]:
+def _surroundings(rng: np.random.Generator, actor: Actor, times: np.ndarray, path: Trajectory, neighbour: Actor | None) -> list[Mesh]:
     """Clutter, occluders and other people, as moving meshes in the world."""
     pelvis, still = actor.joints[:, 0], np.tile(np.eye(3), (len(times), 1, 1))
     meshes = []
@@ -178,7 +183,7 @@ def _surroundings(rng: np.random.Generator, actor: Actor, times: np.ndarray, pat
 def _crops(
     rng: np.random.Generator,
     lidar: Lidar,
-    path: Path,
+    path: Trajectory,
     actor: Actor,
     world: list[Mesh],
     margin: float,

@@ -1,0 +1,80 @@
+"""`sencap capture`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from typer import Argument, Option
+
+from sencap.errors import InputError
+from sencap.settings import EVERY_SENSOR, Settings
+
+if TYPE_CHECKING:
+    from sencap.result import Result
+
+Value = TypeVar("Value")
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in that folder.")]
+
+
+def capture(
+    inputs: Annotated[list[Path], Argument(help="Folders of scans or OpenPose files, COCO .json files, or a folder of those.")],
+    out: Annotated[Path, Option("--out", "-o", help="The folder for the result.")] = Path("out"),
+    fps: Annotated[list[str] | None, Option(metavar="[NAME=]RATE", help="The rate of numbered frames. Repeat it for sensors that differ.")] = None,
+    offset: Annotated[list[str] | None, Option(metavar="NAME=SECONDS", help="A known offset to add to a sensor's times.")] = None,
+    image_size: Annotated[list[str] | None, Option(metavar="[NAME=]WxH", help="Cameras' pixels. Guessed if not given.")] = None,
+    start: Annotated[float | None, Option(help="Seconds after the reference's first frame at which to start.")] = None,
+    end: Annotated[float | None, Option(help="Seconds after the reference's first frame at which to end.")] = None,
+    sensors: Annotated[str | None, Option(metavar="NAME,NAME", help="Use only these sensors.")] = None,
+    max_range: Annotated[float, Option(help="Ignore points further than this many metres.")] = Settings.max_range,
+    rate: Annotated[float | None, Option(help="Frames a second of the result. By default, the reference's.")] = None,
+    rig: Annotated[Path | None, Option(help="A report.json whose sensor poses are taken as known.")] = None,
+    height: Annotated[float | None, Option(help="The main person's height in metres, for scale without a LiDAR.")] = None,
+    refine: Annotated[bool, Option(help="Fit the bodies to all points and keypoints.")] = True,
+    lookahead: Annotated[float | None, Option(help="Seconds of the future that the network may use.")] = None,
+    tracker_steps: Annotated[int | None, Option(help="Steps of the trajectory tracker, 1 to 5.")] = None,
+    weights: Annotated[Path | None, Option(help="A folder that `sencap train` wrote.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Capture everyone's motion from recordings. Example: sencap capture front/ cam.json --fps 10 -o out"""
+    from sencap.pipeline import capture as run
+
+    result = run(
+        inputs, out=out, overwrite=overwrite, fps=_by_sensor("--fps", fps, float), offset=_by_sensor("--offset", offset, float),
+        image_size=_by_sensor("--image-size", image_size, _size), start=start, end=end,
+        sensors=sensors.split(",") if sensors else None, max_range=max_range, rate=rate, rig=rig, height=height,
+        refine=refine, lookahead=lookahead, tracker_steps=tracker_steps, weights=weights,
+    )  # fmt: skip
+    summarise(result, out)
+
+
+def summarise(result: "Result", out: Path) -> None:
+    for sensor in result.sensors:
+        if not sensor.used:
+            state = f"LEFT OUT: {sensor.reason}"
+        elif sensor is result.sensors[0]:
+            state = "the reference"
+        else:
+            state = f"clock {sensor.time_offset:+.3f} s, confidence {sensor.confidence:.2f}"
+        print(f"{sensor.name} ({sensor.kind}, {sensor.frames} frames{', moving' if sensor.moving else ''}): {state}")
+        for cause in sensor.skipped:
+            print(f"skipped {cause}", file=sys.stderr)
+    for person in result.people:
+        print(f"person {person.id}: {len(person.times)} frames, {person.times[0]:.2f} to {person.times[-1]:.2f} s, seen by {', '.join(person.sensors)}")
+    print(f"Open {out / 'view.html'} to watch." if result.people else f"Nobody was found. The report is {out / 'report.json'}.")
+
+
+def _by_sensor(option: str, texts: list[str] | None, parse: Callable[[str], Value]) -> dict[str, Value] | None:
+    values = {}
+    for text in texts or ():
+        name, _, value = text.rpartition("=")
+        try:
+            values[name or EVERY_SENSOR] = parse(value)
+        except ValueError as error:
+            raise InputError(f"{option} {text}: cannot read {value!r}; see sencap capture --help") from error
+    return values or None
+
+
+def _size(text: str) -> tuple[int, int]:
+    width, height = text.lower().split("x")
+    return int(width), int(height)
