@@ -10,7 +10,7 @@ from sencap.estimate.inputs import MIN_CONFIDENCE, boxes, camera_input, lidar_in
 from sencap.estimate.lens import Lens
 from sencap.estimate.network import MAX_TRACKER_STEPS, Weights
 
-NOT_BODY = 24
+NOT_BODY, REPEAT = 24, 25  # parts besides the joints: clutter, and the padding of a cloud with few points
 LIMB_JOINTS = [16, 17, 18, 19, 20, 21, 1, 2, 4, 5, 7, 8]  # those at COCO's keypoints 5 to 16
 
 
@@ -106,7 +106,7 @@ class Estimator:
         found = self.weights.lidar.sequence({"points": shown.points, "cues": shown.cues}, {"gates": gates}, times, self.lookahead)
         views, centres = shown.sensor_from_view, (shown.centres + origins)[:, None]
         repeats = np.arange(self.weights.points) >= np.array([len(cloud) for cloud in clouds])[:, None]
-        parts = np.where(repeats, NOT_BODY, found["parts"] if "parts" in found else _nearest_parts(shown.points, found["joints"]))
+        parts = np.where(repeats, REPEAT, found["parts"] if "parts" in found else _nearest_parts(shown.points, found["joints"]))
         measured = np.concatenate([shown.points[..., :3] @ views.mT + centres, parts[..., None]], -1).astype(np.float32)
         sighting = _sighting(sensor, interval, times, found, found["joints"] @ views.mT + centres, views, measured)
         return sighting.select(shown.cues[:, 0] > 0)

@@ -38,7 +38,8 @@ def draw(
     level, meshes, clouds = level_with(floor), [], [np.zeros((0, 3))]
     for person, own in zip(people, points, strict=True):
         frames = [frame for time in times if abs(person.times[frame := np.abs(person.times - time).argmin()] - time) < 0.11]
-        if frames:
+        strides = np.linalg.norm(np.diff(person.trans[frames], axis=0, prepend=np.inf), axis=1)
+        if frames := [frame for frame, stride in zip(frames, strides, strict=True) if stride > 0.5]:  # not on top of itself
             posture = body.posture(rotvec_to_matrix(person.poses[frames].reshape(-1, 24, 3)), person.trans[frames], person.betas)
             meshes += [(vertices @ level[:, :3].T + level[:, 3], person.id) for vertices in body.vertices.posed(person.betas, posture)]
             clouds += [own[frame] @ level[:, :3].T + level[:, 3] for frame in frames]

@@ -1,54 +1,79 @@
 """Fitting every body and every sensor's placement to all the measurements, by turns."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from sencap.refine.evidence import T
 from sencap.refine.rig_step import Change, add_normal_equations, changed, sensor_jacobian, solve_change
 from sencap.refine.rows import Rows
+from sencap.refine.stillness import reconsidered
 from sencap.refine.subject import Subject
 from sencap.track.bank import Bank
+
+SMOOTHING_ROUNDS, STILLNESS_ROUNDS = (0, 2), (1, 3)  # when those are decided afresh
 
 
 def fit(bank: Bank, subjects: Sequence[Subject]) -> None:
     """Update the subjects' poses and the bank's placements."""
+    has_rig = any(len(subject.views) > 1 for subject in subjects)
     rounds = T["it"]
     for turn in range(rounds):
         slack = max(1.0, 2.5 - 0.5 * turn)
-        if turn in (0, 2):
+        if turn in SMOOTHING_ROUNDS:
             for subject in subjects:
                 subject.smooth_like_the_motion()
-        evidence = [subject.evidence(slack) for subject in subjects]
-        if len(bank.placements) > 1:
-            _adjust_rig(bank, subjects, evidence)
-        for subject, rows in zip(subjects, evidence, strict=True):
+        evidence = _Evidence.gather(bank, subjects, slack)
+        if has_rig:
+            if turn in STILLNESS_ROUNDS and evidence.reconsider():
+                evidence = _Evidence.gather(bank, subjects, slack)
+            evidence.adjust_rig()
+        for subject, rows in zip(subjects, evidence.rows, strict=True):
             subject.step([*rows.values(), subject.pose_rows()], surface=turn < rounds - 1)
-            if len(bank.placements) > 1:
+            if has_rig:
                 subject.resample()
 
 
-def _adjust_rig(bank: Bank, subjects: Sequence[Subject], evidence: Sequence[dict[int, Rows]]) -> None:
-    """Step the sensors, and bring the rows up to date with that."""
-    sums = {sensor: np.zeros((len(bank.times), 8, 9)) for sensor in bank.placements}
-    jacobians = []
-    for subject, found in zip(subjects, evidence, strict=True):
-        velocities = subject.velocities()
-        for sensor, rows in found.items() if len(found) > 1 else ():  # somebody seen by one sensor says nothing of the rig
-            jacobian = sensor_jacobian(rows, subject.frames, subject.places, velocities, bank.placements[sensor])
-            add_normal_equations(sums[sensor], subject.frames, rows, jacobian)
-            jacobians.append((sensor, subject.frames[rows.frames], rows, jacobian))
-    changes = {sensor: solve_change(sums[sensor], placement, bank.times) for sensor, placement in bank.placements.items()}
-    # The reference has its say like the others, and then everything is seen from it again. Otherwise the bodies and
-    # the other sensors would hold each other in place, and the reference would take many rounds to drag them along.
-    (reference, anchor), *_ = bank.placements.items()
-    gauge = changes[reference].values.copy()
-    gauge[:, :6] *= not any(placement.known_pose for placement in bank.placements.values())
-    gauge[:, 7] *= not any(placement.known_offset for placement in bank.placements.values())
-    pivot = np.concatenate([subject.pose.trans for subject in subjects]).mean(0)
-    changes[reference].values[:, [0, 1, 2, 3, 4, 5, 7]] = gauge[:, [0, 1, 2, 3, 4, 5, 7]]
-    for sensor, placement in bank.placements.items():
-        changes[sensor] = changes[sensor].less(Change(gauge), placement.positions - anchor.positions)
-        bank.placements[sensor] = changed(placement, changes[sensor], pivot)
-    for sensor, frames, rows, jacobian in jacobians:
-        rows.residuals[:] += np.einsum("nk,nk->n", jacobian, changes[sensor].values[frames])
+@dataclass(frozen=True)
+class _Evidence:
+    bank: Bank
+    rows: list[dict[int, Rows]]  # for each subject, by sensor
+    sums: dict[int, np.ndarray]  # each sensor's normal equations
+    jacobians: list[tuple[int, np.ndarray, Rows, np.ndarray]]  # a sensor, and its rows with their frames and derivatives
+    pivot: np.ndarray
+
+    @classmethod
+    def gather(cls, bank: Bank, subjects: Sequence[Subject], slack: float) -> "_Evidence":
+        evidence = [subject.evidence(slack) for subject in subjects]
+        sums, jacobians = {sensor: np.zeros((len(bank.times), 8, 9)) for sensor in bank.placements}, []
+        for subject, found in zip(subjects, evidence, strict=True):
+            if len(found) > 1:  # somebody whom one sensor saw says nothing of the rig
+                velocities = subject.velocities()
+                for sensor, rows in found.items():
+                    jacobian = sensor_jacobian(rows, subject.frames, subject.places, velocities, bank.placements[sensor])
+                    add_normal_equations(sums[sensor], subject.frames, rows, jacobian)
+                    jacobians.append((sensor, subject.frames[rows.frames], rows, jacobian))
+        return cls(bank, evidence, sums, jacobians, np.concatenate([subject.pose.trans for subject in subjects]).mean(0))
+
+    def reconsider(self) -> bool:
+        """Free the sensors that prove to move and stiffen those that prove still; true if there were any."""
+        others = list(self.bank.placements.items())[1:]
+        switched = {s: new for s, old in others if (new := reconsidered(old, self.sums[s], self.bank.times, self.pivot))}
+        self.bank.placements.update(switched)
+        return bool(switched)
+
+    def adjust_rig(self) -> None:
+        """Step the sensors, and bring the rows up to date with that."""
+        placements = self.bank.placements
+        changes = {sensor: solve_change(self.sums[sensor], placement, self.bank.times) for sensor, placement in placements.items()}
+        # The reference has its say like the others, and then everything is seen from it again. Otherwise the bodies and
+        # the other sensors would hold each other in place, and the reference would take many rounds to drag them along.
+        reference, anchor = next(iter(placements.items()))
+        gauge = changes[reference].values  # a view, so that the reference cancels itself exactly
+        gauge[:, :6] *= not any(placement.known_pose for placement in placements.values())
+        gauge[:, 7] *= not any(placement.known_offset for placement in placements.values())
+        changes = {sensor: change.less(Change(gauge), placements[sensor].positions - anchor.positions) for sensor, change in changes.items()}
+        placements.update({sensor: changed(placements[sensor], change, self.pivot) for sensor, change in changes.items()})
+        for sensor, frames, rows, jacobian in self.jacobians:
+            rows.residuals[:] += np.einsum("nk,nk->n", jacobian, changes[sensor].values[frames])

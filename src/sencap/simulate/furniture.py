@@ -76,6 +76,8 @@ def plant(rng: Random) -> Mesh:
     size, trunk = rng.uniform((0.3, 0.3, 0.4), (1.3, 2.2, 2.2)), rng.uniform(0.3, 2.2) * (rng.random() < 0.45)
     directions = rng.normal(size=(rng.integers(40, 500), 1, 3))
     spots = directions / np.linalg.norm(directions, axis=-1, keepdims=True) * rng.random((len(directions), 1, 1)) ** 0.3
+    if rng.random() < 0.4:  # clipped square, and dense
+        size[1], trunk, spots = rng.uniform(0.6, 3), 0.0, rng.uniform(-1, 1, (rng.integers(400, 1200), 1, 3))
     leaves = spots * size / 2 + (0, 0, trunk + size[2] * 0.45) + rng.normal(0, rng.uniform(0.03, 0.1), (len(spots), 3, 3))
     faces = np.arange(3 * len(leaves), dtype=np.int32).reshape(-1, 3)
     crown = Mesh(leaves.reshape(-1, 3).astype(np.float32), faces, np.full(len(faces), OTHER))
@@ -98,11 +100,17 @@ def jumble(rng: Random) -> Mesh:
     return random_object(rng, size).moved(np.eye(3), np.array([0, 0, size * 0.4]))
 
 
+def heap(rng: Random) -> Mesh:
+    """Things that stand together and hide each other's outlines, as they do along a street."""
+    kinds = (pole, container, seat, fence, plant, frame, frame)
+    return join([kinds[index](rng).moved(about(2, rng.uniform(0, 7)), rng.normal(0, 0.3, 3) * (1, 1, 0)) for index in rng.integers(len(kinds), size=2)])
+
+
 def _any_shape(rng: Random) -> str:
     return ("box", "box", "cylinder", "cone", "ball")[rng.integers(5)]
 
 
-THINGS: tuple[Callable[[Random], Mesh], ...] = (pole, pole, container, container, seat, wall, wall, fence, car, plant, plant, frame, jumble)
+THINGS: tuple[Callable[[Random], Mesh], ...] = (pole, pole, container, container, seat, wall, wall, fence, car, plant, plant, frame, frame, jumble, heap, heap)
 
 
 def random_thing(rng: Random, spot: np.ndarray) -> Mesh:

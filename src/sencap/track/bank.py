@@ -12,7 +12,9 @@ from sencap.track.skeletons import Skeletons, mismatch, same_frame
 SAME_PERSON = 0.42  # metres of mismatch at which a link is as likely wrong as right
 SWITCH_SECONDS = 0.35  # of clear evidence that it takes to hand a track from one person to another
 SHORTEST_STRANGER = 1.0  # seconds for which somebody must be seen apart from everyone known, to be somebody new
-LONGEST_ABSENCE = 10.0  # seconds after which somebody who appears is taken for somebody else
+# Seconds after which somebody who appears is somebody else. Only short gaps are closed until every sensor has had its say.
+SHORT_ABSENCE, LONGEST_ABSENCE = 0.5, 10.0
+ONE_PLACE = 0.28  # metres between two of a LiDAR's tracks, below which they share one body
 NOBODY = -1
 
 
@@ -59,7 +61,7 @@ class Bank:
             lasts = len(piece.times) * piece.interval >= min(SHORTEST_STRANGER, np.ptp(self.times) / 2)
             if (known is None or lasts) and self.resampled({sensor: piece}):
                 self.people.append({sensor: piece})
-        self._merge(LONGEST_ABSENCE if known is not None else 0)
+        self._merge(SHORT_ABSENCE)
 
     def _claims(self, track: Sighting, resampled: Sighting, own: Skeletons, known: Skeletons) -> list[tuple[float, int, Sighting]]:
         """The track cut into stretches, each with the strength of its claim and its owner."""
@@ -121,11 +123,13 @@ class Bank:
 
 
 def _seen_together(a: dict[int, Sighting], b: dict[int, Sighting]) -> bool:
-    """Whether any sensor saw both at once for more than a moment, which makes them two people."""
-    return any(
-        len(np.intersect1d(a[sensor].times, b[sensor].times)) > min(0.4 / a[sensor].interval, 0.5 * len(a[sensor].times), 0.5 * len(b[sensor].times))
-        for sensor in a.keys() & b.keys()
-    )
+    """Whether any sensor saw both at once, and apart, for more than a moment, which makes them two people."""
+    for first, second in ((a[sensor], b[sensor]) for sensor in a.keys() & b.keys()):
+        _, mine, theirs = np.intersect1d(first.times, second.times, return_indices=True)
+        apart = np.linalg.norm((first.joints[mine] - second.joints[theirs]).mean(1), axis=1) > ONE_PLACE * first.by_lidar
+        if apart.sum() > max(min(0.5 / first.interval, 0.5 * len(first.times), 0.5 * len(second.times)), 0.5 * len(apart)):
+            return True
+    return False
 
 
 def _best_path(evidence: np.ndarray, switch: float) -> np.ndarray:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
+from scipy.special import logit
 
 from sencap.estimate.detector import CROP_TOP, detect, find_seeds, merge_votes
 from sencap.estimate.inputs import MIN_POINTS
@@ -18,6 +21,8 @@ from sencap.track.scene import Scene, View, is_cropped, sample_scans
 SURE, POSSIBLE, QUIET = 0.7, 0.2, 0.05  # chances that start a track, continue one, and are not worth asking again
 LONGEST_GAP = 1.5  # seconds that a track coasts
 QUIET_SECONDS = 2.0
+SHORTEST_TRACK, TRAVEL, SMALLEST_BODY, USUAL_DOUBT = 0.45, 1.2, 0.45, 0.07  # seconds, and then metres
+ENOUGH_ODDS, LIVELY_ODDS, CROP_ODDS = 1.0, 2.0, -8.0  # a cloud that the user cut out is a person unless that is absurd
 KEEP_RADIUS, FIRST_RADIUS, JOINT_RADIUS = 1.3, 0.6, 0.33
 
 
@@ -26,6 +31,7 @@ class _Track:
     spot: np.ndarray  # (2,), of the pelvis when last detected
     time: float
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    odds: float = 0.0  # the log odds of a person, once the track has ended
     # By frame, for those with a detection:
     chances: dict[int, float] = field(default_factory=dict)
     spots: dict[int, np.ndarray] = field(default_factory=dict)  # (3,), the ground under the pelvis
@@ -40,13 +46,31 @@ class _Track:
             self.velocity = self.velocity + gain * ((spot - self.spot) / (time - self.time) - self.velocity)
         self.spot, self.time = spot, time
 
-    def is_person(self, frames: int, interval: float) -> bool:
-        """Something that travels needs less to vouch for it than something that stands still, as furniture does."""
-        chances, spots = np.array(list(self.chances.values())), np.array(list(self.spots.values()))
-        travels = np.linalg.norm(np.ptp(spots[:, :2], axis=0)) > 1.2
-        steady = chances.sum() / (max(self.chances) - min(self.chances) + 1)
-        enough = np.count_nonzero(chances > SURE) >= min(0.45 / interval, frames / 2)
-        return bool(enough and (chances.mean() > 0.55 if travels else steady > 0.75))
+    def is_lively(self) -> bool:
+        """Whether it travels, or its points keep changing in both directions. Furniture's only come and go as it is hidden."""
+        frames = list(self.spots)
+        if np.linalg.norm(np.ptp([spot[:2] for spot in self.spots.values()], axis=0)) > TRAVEL:
+            return True
+        changes = []
+        for first, second in pairwise(dict.fromkeys(frames[:: max(len(frames) // 6, 4)])):
+            spot = self.spots[first][:2]
+            a, b = (cloud[np.linalg.norm(cloud[:, :2] - spot, axis=1) < FIRST_RADIUS] for cloud in (self.clouds[first], self.clouds[second]))
+            if min(len(a), len(b)) >= MIN_POINTS:
+                trees = cKDTree(a), cKDTree(b)
+                tolerance = max(0.06, 1.3 * np.median(trees[0].query(a, 2)[0][:, 1]))
+                changes.append(min((trees[1].query(a)[0] > tolerance).mean(), (trees[0].query(b)[0] > tolerance).mean()))
+        return len(changes) > 1 and bool(np.median(changes) > 0.1)
+
+    def log_odds(self, frames: int, interval: float) -> float:
+        """That this is a person, by the detector's say over the whole track and by whether it moves."""
+        chances = np.array(list(self.chances.values()))
+        if np.count_nonzero(chances > SURE) < min(SHORTEST_TRACK / interval, frames / 2):
+            return -np.inf
+        if self.is_lively():
+            return float(logit(chances.mean())) + LIVELY_ODDS
+        # A person can keep still, but the longer that lasts the likelier it is furniture.
+        span = max(self.chances) - min(self.chances) + 1
+        return float(logit(chances.sum() / max(0.9 * span, len(chances)))) - min((span - 1) * interval / 2, 1)
 
 
 def watch_lidar(sensor: int, recording: Recording, estimator: Estimator, max_range: float) -> Findings:
@@ -58,7 +82,7 @@ def watch_lidar(sensor: int, recording: Recording, estimator: Estimator, max_ran
         if max(map(len, clouds)) < MIN_POINTS:
             return Findings([])
         sighting = estimator.lidar(sensor, recording.interval, times, clouds, np.full(len(times), np.nan), origins)
-        return Findings([sighting] if _looks_human(sighting, strict=False) else [])
+        return Findings([sighting] if _body_odds(sighting) > CROP_ODDS else [])
 
     scene = Scene(recording, samples, estimator.weights.detector, max_range)
     follower = _Follower(estimator, recording, scene.moving)
@@ -78,7 +102,7 @@ def watch_lidar(sensor: int, recording: Recording, estimator: Estimator, max_ran
     rough = [look(track, own, FIRST_RADIUS, columns) for track, own in zip(tracks, columns, strict=True)]
     skeletons = [dict(zip(np.searchsorted(times, seen.times).tolist(), seen.joints, strict=True)) for seen in rough]
     sightings = [look(track, own, JOINT_RADIUS, skeletons) for track, own in zip(tracks, skeletons, strict=True)]
-    people = [sighting for sighting in sightings if len(sighting.times) and _looks_human(sighting, strict=True)]
+    people = [seen for track, seen in zip(tracks, sightings, strict=True) if track.odds + _body_odds(seen) > ENOUGH_ODDS]
     return Findings(people, scene.ground.level_from_sensor, -scene.ground.depth, scene.moving)
 
 
@@ -120,7 +144,9 @@ class _Follower:
         return self.ended
 
     def _end(self, tracks: list[_Track]) -> None:
-        self.ended += [track for track in tracks if track.is_person(len(self.recording.times), self.recording.interval)]
+        for track in tracks:
+            track.odds = track.log_odds(len(self.recording.times), self.recording.interval)
+        self.ended += [track for track in tracks if track.odds > ENOUGH_ODDS - 0.5]
         self.live = [track for track in self.live if not any(track is other for other in tracks)]
 
     def _detect(self, view: View, expected: np.ndarray, time: float) -> tuple[np.ndarray, np.ndarray]:
@@ -159,9 +185,12 @@ def _without_strays(points: np.ndarray, max_range: float) -> np.ndarray:
     return points[np.abs(points - middle).max(1) < 2]
 
 
-def _looks_human(sighting: Sighting, strict: bool) -> bool:
-    """Whether enough of the points are a body's, and reach as far as a body's do. Scenes hold more to be fooled by."""
+def _body_odds(sighting: Sighting) -> float:
+    """Log odds that these are a person's points, by how sure the network is and how many points it gives to the body."""
     body = sighting.measured[..., 3:] < NOT_BODY
     low = sighting.measured[..., :3].min(1, where=body, initial=1e9)
-    extent = (sighting.measured[..., :3].max(1, where=body, initial=-1e9) - low).max(1)
-    return bool(np.median(extent) > 0.45 and np.median(sighting.errors.mean((1, 2))) < (0.12 if strict else 0.3))
+    if not len(body) or np.median((sighting.measured[..., :3].max(1, where=body, initial=-1e9) - low).max(1)) < SMALLEST_BODY:
+        return -np.inf
+    doubt = np.median(sighting.errors.mean((1, 2)))
+    share = np.median(body.sum((1, 2)) / (sighting.measured[..., 3] <= NOT_BODY).sum(1))
+    return float(-3.5 * np.log(doubt / USUAL_DOUBT) + 5 * min(share - 0.75, 0))
