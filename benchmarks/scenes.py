@@ -36,7 +36,11 @@ def measure(plan):
         if sensor.used:
             got, true = np.array(sensor.reference_from_sensor), truth.poses[sensor.name]
             shift, turn = np.linalg.norm(got[:3, 3] - true[:3, 3]), Rotation.from_matrix(got[:3, :3].T @ true[:3, :3])
-            errors = 100 * shift, np.degrees(turn.magnitude()), 1000 * abs(sensor.time_offset - truth.offsets[sensor.name])
+            errors = (
+                100 * shift,
+                np.degrees(turn.magnitude()),
+                1000 * abs(sensor.time_offset - truth.offsets[sensor.name]),
+            )
             worst[sensor.kind] = np.maximum(worst[sensor.kind], errors)
     found = score(result.people, truth.times, truth.joints)
     return (

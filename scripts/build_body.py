@@ -113,7 +113,9 @@ def build() -> dict[str, np.ndarray]:
     points = np.concatenate([keypoints, coarse(**people)["rest_vertices"].numpy()], 1)
     weights = strongest_four(np.concatenate([coco @ skin_weights(full), skin_weights(coarse)]))
 
-    posed = np.array([t_pose(j, p, weights) for j, p in zip(joints @ BODY_FROM_ANNY.T, points @ BODY_FROM_ANNY.T, strict=True)])
+    posed = np.array(
+        [t_pose(j, p, weights) for j, p in zip(joints @ BODY_FROM_ANNY.T, points @ BODY_FROM_ANNY.T, strict=True)]
+    )
     mean = posed.mean(0)
     _, sizes, axes = np.linalg.svd((posed - mean).reshape(PEOPLE, -1), full_matrices=False)
     directions = (axes * sizes[:, None] / np.sqrt(PEOPLE))[:COMPONENTS].reshape(COMPONENTS, -1, 3)
@@ -132,4 +134,6 @@ def build() -> dict[str, np.ndarray]:
 
 
 if __name__ == "__main__":
-    np.savez_compressed(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "src/sencap/data/body.npz", **build())
+    np.savez_compressed(
+        sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "src/sencap/data/body.npz", **build()
+    )

@@ -25,7 +25,9 @@ def score(people: Sequence[Person], times: np.ndarray, truth: np.ndarray) -> Sco
     errors, results = [], 0
     identities: list[list[int]] = [[] for _ in truth]
     for time, true in zip(times, truth.swapaxes(0, 1), strict=True):
-        present = {p.id: p.joints[at] for p in people if abs(p.times[at := np.abs(p.times - time).argmin()] - time) < 0.005}
+        present = {
+            p.id: p.joints[at] for p in people if abs(p.times[at := np.abs(p.times - time).argmin()] - time) < 0.005
+        }
         results += len(present)
         joints = np.reshape(list(present.values()), (-1, 24, 3))
         apart = np.linalg.norm(true[:, None, 0] - joints[:, 0], axis=-1).clip(max=GATE)

@@ -38,7 +38,9 @@ AnyPath = str | PathLike[str]
 MOST_FRAMES = 1_000_000
 
 
-def capture(inputs: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, overwrite: bool = False, **options: Any) -> Result:
+def capture(
+    inputs: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, overwrite: bool = False, **options: Any
+) -> Result:
     """Everyone's motion in the recordings at `inputs`; saved in the folder `out` too, if that is given.
 
     The options are the fields of `sencap.Settings`. Raises `InputError` for a file or an option that cannot be used.
@@ -46,13 +48,18 @@ def capture(inputs: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, 
     settings = Settings(**options)
     if out is not None:
         check_destination(Path(out), overwrite)
-    recordings = open_recordings([Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)], settings)
+    recordings = open_recordings(
+        [Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)], settings
+    )
     rig = read_rig(Path(settings.rig), recordings[0].name) if settings.rig else {}
     weights = load_weights(Path(settings.weights) if settings.weights else None)
     estimator = Estimator(weights, settings.lookahead, settings.tracker_steps)
     recordings, offsets, times = _clocks(recordings, settings)
 
-    findings = [_watch(index, recording, estimator, settings, rig.get(recording.name)) for index, recording in enumerate(recordings)]
+    findings = [
+        _watch(index, recording, estimator, settings, rig.get(recording.name))
+        for index, recording in enumerate(recordings)
+    ]
     starts = _starts(recordings, findings, offsets, rig, settings, len(times))
     reference, *others = (Candidate(index, found.sightings, starts[index]) for index, found in enumerate(findings))
     bank, reasons = assemble(times, reference, others)
@@ -69,7 +76,9 @@ def capture(inputs: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, 
     subjects.sort(key=lambda subject: (subject.times[0], -len(subject.times)))
     reference_from_base = findings[0].base_from_sensor.T
     people = [_person(index, subject, reference_from_base, recordings) for index, subject in enumerate(subjects)]
-    sensors = [_report(index, recordings[index], findings, bank, reasons.get(index)) for index in range(len(recordings))]
+    sensors = [
+        _report(index, recordings[index], findings, bank, reasons.get(index)) for index in range(len(recordings))
+    ]
     points = [_points(subject, reference_from_base) for subject in subjects]
     rate = settings.rate or 1 / recordings[0].interval
     result = Result(people, sensors, _floor(findings, bank, people, has_lidar), rate, settings, points)
@@ -91,7 +100,9 @@ def _clocks(recordings: list[Recording], settings: Settings) -> tuple[list[Recor
     first, last = whole.times[0], whole.times[-1]
     reference = whole.between(first + (settings.start or 0), np.inf if settings.end is None else first + settings.end)
     if not len(reference.times):
-        raise InputError(f"{whole.path}: no frames between start and end, which count from its first frame; it lasts {last - first:g} s")
+        raise InputError(
+            f"{whole.path}: no frames between start and end, which count from its first frame; it lasts {last - first:g} s"
+        )
     start, end = reference.times[0], reference.times[-1]
     offsets, cut = [0.0], [reference]
     for recording in recordings[1:]:
@@ -101,13 +112,17 @@ def _clocks(recordings: list[Recording], settings: Settings) -> tuple[list[Recor
         cut.append(recording.between(start - offsets[-1] - WIDEST, end - offsets[-1] + WIDEST))
     rate = settings.rate or 1 / reference.interval
     if (end - start) * rate > MOST_FRAMES:
-        raise InputError(f"{whole.path}: spans {end - start:g} s, over the limit of {MOST_FRAMES:,} frames; narrow it with --start and --end")
+        raise InputError(
+            f"{whole.path}: spans {end - start:g} s, over the limit of {MOST_FRAMES:,} frames; narrow it with --start and --end"
+        )
     if settings.rate is None:
         return cut, offsets, reference.even_times(np.inf if len(recordings) > 1 else LONGEST_BRIDGE)
     return cut, offsets, start + np.arange(int((end - start) * rate + 1e-6) + 1) / rate
 
 
-def _watch(index: int, recording: Recording, estimator: Estimator, settings: Settings, known: KnownSensor | None) -> Findings:
+def _watch(
+    index: int, recording: Recording, estimator: Estimator, settings: Settings, known: KnownSensor | None
+) -> Findings:
     if not len(recording.times):
         return Findings([])
     if recording.kind == "lidar":
@@ -118,16 +133,33 @@ def _watch(index: int, recording: Recording, estimator: Estimator, settings: Set
     return Findings(watch_camera(index, recording, estimator, lens), FORWARD_FROM_OPTICAL, lens=lens)
 
 
-def _starts(recordings: Sequence[Recording], findings: Sequence[Findings], offsets: Sequence[float], rig: dict[str, KnownSensor], settings: Settings, frames: int) -> list[Placement]:
+def _starts(
+    recordings: Sequence[Recording],
+    findings: Sequence[Findings],
+    offsets: Sequence[float],
+    rig: dict[str, KnownSensor],
+    settings: Settings,
+    frames: int,
+) -> list[Placement]:
     """What is known of each sensor's placement before anybody is matched."""
     starts = []
     for index, (recording, found) in enumerate(zip(recordings, findings, strict=True)):
         known, start = rig.get(recording.name), Placement.fixed(frames)
         if known is not None and index:
             pose = findings[0].base_from_sensor @ (np.linalg.inv(rig[recordings[0].name].pose) @ known.pose)[:3]
-            start = replace(Placement.fixed(frames, pose[:, :3] @ found.base_from_sensor.T, pose[:, 3]), known_pose=True)
+            start = replace(
+                Placement.fixed(frames, pose[:, :3] @ found.base_from_sensor.T, pose[:, 3]), known_pose=True
+            )
         given = index > 0 and for_sensor(settings.offset, recording.name) is not None
-        starts.append(replace(start, offset=offsets[index], lens=found.lens, known_offset=given, known_lens=bool(known and known.focal_length)))
+        starts.append(
+            replace(
+                start,
+                offset=offsets[index],
+                lens=found.lens,
+                known_offset=given,
+                known_lens=bool(known and known.focal_length),
+            )
+        )
     return starts
 
 
@@ -155,13 +187,25 @@ def _points(subject: Subject, reference_from_base: np.ndarray) -> list[np.ndarra
     return clouds
 
 
-def _report(index: int, recording: Recording, findings: Sequence[Findings], bank: Bank, reason: str | None) -> SensorReport:
-    report = SensorReport(recording.name, recording.kind, len(recording.times), reason is None, reason, skipped=list(recording.skipped.values()))
+def _report(
+    index: int, recording: Recording, findings: Sequence[Findings], bank: Bank, reason: str | None
+) -> SensorReport:
+    report = SensorReport(
+        recording.name,
+        recording.kind,
+        len(recording.times),
+        reason is None,
+        reason,
+        skipped=list(recording.skipped.values()),
+    )
     if reason is not None:
         return report
     placement, pose, base = bank.placements[index], np.eye(4), findings[0].base_from_sensor
     first = min(np.searchsorted(bank.times, recording.times[0] + placement.offset - 0.01), len(bank.times) - 1)
-    pose[:3, :3], pose[:3, 3] = base.T @ placement.rotations[first] @ findings[index].base_from_sensor, base.T @ placement.positions[first]
+    pose[:3, :3], pose[:3, 3] = (
+        base.T @ placement.rotations[first] @ findings[index].base_from_sensor,
+        base.T @ placement.positions[first],
+    )
     return replace(
         report,
         time_offset=round(placement.offset, 4),
@@ -178,7 +222,9 @@ def _floor(findings: Sequence[Findings], bank: Bank, people: Sequence[Person], h
     for index, placement in bank.placements.items():
         if (depth := findings[index].floor) is not None:
             normal = placement.rotations[0, :, 2]
-            return Floor((reference_from_base @ normal).tolist(), float(-depth - normal @ placement.positions[0]), "scan")
+            return Floor(
+                (reference_from_base @ normal).tolist(), float(-depth - normal @ placement.positions[0]), "scan"
+            )
     if not people:
         return None
     plane = floor_from_feet([person.joints for person in people], np.array([0, 0, 1.0]) if has_lidar else None)

@@ -34,7 +34,11 @@ class Result:
             "sencap_version": version("sencap"),
             "reference": reference.name,
             "axes": "the reference LiDAR's" if by_lidar else "the reference camera's: x right, y down, z forward",
-            "scale": "measured by LiDAR" if by_lidar else "from the given height" if self.settings.height else "from the body's size",
+            "scale": "measured by LiDAR"
+            if by_lidar
+            else "from the given height"
+            if self.settings.height
+            else "from the body's size",
             "people": [
                 {
                     "id": person.id,

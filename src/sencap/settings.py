@@ -61,5 +61,7 @@ def for_sensor(setting: Value | Mapping[str, Value] | None, name: str) -> Value 
 
 def _numbers(value: object) -> Iterable[object]:
     if isinstance(value, Mapping | tuple | list):
-        return [number for item in (value.values() if isinstance(value, Mapping) else value) for number in _numbers(item)]
+        return [
+            number for item in (value.values() if isinstance(value, Mapping) else value) for number in _numbers(item)
+        ]
     return [] if value is None else [value]

@@ -42,7 +42,9 @@ def rigid_fit(source: np.ndarray, target: np.ndarray, weights: np.ndarray) -> tu
     """The rotation and shift (..., 3) that best carry points `source` (..., N, 3) to `target`, given weights (..., N)."""
     share = (weights / weights.sum(-1, keepdims=True))[..., None]
     source_mean, target_mean = (share * source).sum(-2), (share * target).sum(-2)
-    rotation = nearest_rotation((share * (target - target_mean[..., None, :])).mT @ (source - source_mean[..., None, :]))
+    rotation = nearest_rotation(
+        (share * (target - target_mean[..., None, :])).mT @ (source - source_mean[..., None, :])
+    )
     return rotation, target_mean - apply(rotation, source_mean)
 
 

@@ -18,18 +18,29 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier resul
 
 
 def capture(
-    inputs: Annotated[list[Path], Argument(help="Folders of scans or OpenPose files, COCO .json files, or a folder of those.")],
+    inputs: Annotated[
+        list[Path], Argument(help="Folders of scans or OpenPose files, COCO .json files, or a folder of those.")
+    ],
     out: Annotated[Path, Option("--out", "-o", help="The folder for the result.")] = Path("out"),
-    fps: Annotated[list[str] | None, Option(metavar="[NAME=]RATE", help="The rate of numbered frames. Repeat it for sensors that differ.")] = None,
-    offset: Annotated[list[str] | None, Option(metavar="NAME=SECONDS", help="A known offset to add to a sensor's times.")] = None,
-    image_size: Annotated[list[str] | None, Option(metavar="[NAME=]WxH", help="Cameras' pixels. Guessed if not given.")] = None,
+    fps: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]RATE", help="The rate of numbered frames. Repeat it for sensors that differ."),
+    ] = None,
+    offset: Annotated[
+        list[str] | None, Option(metavar="NAME=SECONDS", help="A known offset to add to a sensor's times.")
+    ] = None,
+    image_size: Annotated[
+        list[str] | None, Option(metavar="[NAME=]WxH", help="Cameras' pixels. Guessed if not given.")
+    ] = None,
     start: Annotated[float | None, Option(help="Seconds after the reference's first frame at which to start.")] = None,
     end: Annotated[float | None, Option(help="Seconds after the reference's first frame at which to end.")] = None,
     sensors: Annotated[str | None, Option(metavar="NAME,NAME", help="Use only these sensors.")] = None,
     max_range: Annotated[float, Option(help="Ignore points further than this many metres.")] = Settings.max_range,
     rate: Annotated[float | None, Option(help="Frames a second of the result. By default, the reference's.")] = None,
     rig: Annotated[Path | None, Option(help="A report.json whose sensor poses are taken as known.")] = None,
-    height: Annotated[float | None, Option(help="The main person's height in metres, for scale without a LiDAR.")] = None,
+    height: Annotated[
+        float | None, Option(help="The main person's height in metres, for scale without a LiDAR.")
+    ] = None,
     refine: Annotated[bool, Option(help="Fit the bodies to all points and keypoints.")] = True,
     lookahead: Annotated[float | None, Option(help="Seconds of the future that the network may use.")] = None,
     tracker_steps: Annotated[int | None, Option(help="Steps of the trajectory tracker, 1 to 5.")] = None,
@@ -60,8 +71,14 @@ def summarise(result: "Result", out: Path) -> None:
         for cause in sensor.skipped:
             print(f"skipped {cause}", file=sys.stderr)
     for person in result.people:
-        print(f"person {person.id}: {len(person.times)} frames, {person.times[0]:.2f} to {person.times[-1]:.2f} s, seen by {', '.join(person.sensors)}")
-    print(f"Open {out / 'view.html'} to watch." if result.people else f"Nobody was found. The report is {out / 'report.json'}.")
+        print(
+            f"person {person.id}: {len(person.times)} frames, {person.times[0]:.2f} to {person.times[-1]:.2f} s, seen by {', '.join(person.sensors)}"
+        )
+    print(
+        f"Open {out / 'view.html'} to watch."
+        if result.people
+        else f"Nobody was found. The report is {out / 'report.json'}."
+    )
 
 
 def _by_sensor(option: str, texts: list[str] | None, parse: Callable[[str], Value]) -> dict[str, Value] | None:

@@ -52,7 +52,10 @@ def demo(
 
     check_destination(out, overwrite)
     plan = Plan(seconds=5, late=0.8, seed=seed)
-    print(f"Simulating {plan.people} people, {plan.lidars} LiDARs and {plan.cameras} cameras. A first run also compiles.", flush=True)
+    print(
+        f"Simulating {plan.people} people, {plan.lidars} LiDARs and {plan.cameras} cameras. A first run also compiles.",
+        flush=True,
+    )
     with tempfile.TemporaryDirectory() as scratch:
         truth = write_scene(plan, Path(scratch))
         print("Capturing, with no sensor poses or clock offsets given.", flush=True)
@@ -61,4 +64,6 @@ def demo(
     summarise(result, out)
     found = score(result.people, truth.times, truth.joints)
     print(f"Against the simulated truth: {found.found:.0%} of person-frames found; mean joint error")
-    print(f"{1000 * found.pose_error:.0f} mm from the pelvis (PS), {1000 * found.world_error:.0f} mm in the world (PST). Picture: {out / 'demo.png'}")
+    print(
+        f"{1000 * found.pose_error:.0f} mm from the pelvis (PS), {1000 * found.world_error:.0f} mm in the world (PST). Picture: {out / 'demo.png'}"
+    )

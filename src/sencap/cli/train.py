@@ -12,7 +12,9 @@ from sencap.errors import InputError
 def train(
     out: Annotated[Path, Option("--out", "-o", help="The run's folder. A run that is already there goes on.")],
     recipe: Annotated[str, Option(help="default, paper, or a TOML file.")] = "default",
-    motions: Annotated[Path | None, Option(help="A folder of motion in AMASS's layout, used beside generated motion.")] = None,
+    motions: Annotated[
+        Path | None, Option(help="A folder of motion in AMASS's layout, used beside generated motion.")
+    ] = None,
     minutes: Annotated[float, Option(min=0.001, help="The whole run's time budget.")] = 30,
     detector: Annotated[bool, Option("--detector", help="Train the person detector, not the pose network.")] = False,
     weights: Annotated[str | None, Option(help="Start from the weights in this folder, or from 'shipped'.")] = None,
@@ -28,6 +30,16 @@ def train(
     from sencap.learn.train import train as run
 
     start = None if weights is None else SHIPPED_WEIGHTS if weights == "shipped" else Path(weights)
-    last = run(load_recipe(recipe), out, minutes=minutes, motions=motions, detector=detector, weights=start, device=device, workers=workers, seed=seed)
+    last = run(
+        load_recipe(recipe),
+        out,
+        minutes=minutes,
+        motions=motions,
+        detector=detector,
+        weights=start,
+        device=device,
+        workers=workers,
+        seed=seed,
+    )
     print(f"{last['steps']} steps. Validation errors, on simulated sensors: {last['validation']}")
     print(f"Use the weights with: sencap capture --weights {out} ...")

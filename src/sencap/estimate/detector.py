@@ -6,6 +6,7 @@ from scipy.spatial import cKDTree
 from scipy.special import expit
 
 from sencap.body.rotations import about, apply
+from sencap.estimate.cells import cell_means
 from sencap.estimate.inputs import POINT_CHANNELS, sample_cloud, turn_to_view
 from sencap.estimate.network import Graph
 
@@ -16,11 +17,8 @@ REACH = 0.5  # the detector answers for a pelvis within this many metres of the 
 
 def find_seeds(points: np.ndarray) -> np.ndarray:
     """Spots (S, 2) to ask about: the middle of each cell that has points (N, 3) at a height where people are."""
-    low = points[(points[:, 2] > 0.15) & (points[:, 2] < 1.7), :2]
-    cells = np.floor(low / SEED_SPACING).astype(np.int64)
-    _, member, counts = np.unique((cells[:, 0] << 32) + cells[:, 1], return_inverse=True, return_counts=True)
-    sums = np.column_stack([np.bincount(member, low[:, axis], len(counts)) for axis in (0, 1)])
-    return (sums / counts[:, None])[counts >= 3]
+    middles, _, counts = cell_means(points[(points[:, 2] > 0.15) & (points[:, 2] < 1.7), :2], SEED_SPACING)
+    return middles[counts >= 3]
 
 
 def detector_input(points: np.ndarray, seeds: np.ndarray, sensor_height: float) -> dict[str, np.ndarray]:

@@ -19,7 +19,9 @@ class FusedPose:
     errors: np.ndarray  # (T, 24), expected
 
 
-def fuse(estimator: Estimator, body: Body, times: np.ndarray, sightings: Sequence[tuple[np.ndarray, Sighting]]) -> FusedPose:
+def fuse(
+    estimator: Estimator, body: Body, times: np.ndarray, sightings: Sequence[tuple[np.ndarray, Sighting]]
+) -> FusedPose:
     """Fuse one sighting from each sensor, given with the indices in `times` that it has been resampled to."""
     size = len(times), len(sightings)
     frames = {

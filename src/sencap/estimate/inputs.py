@@ -27,7 +27,9 @@ class LidarInput:
     sensor_from_view: np.ndarray  # (T, 3, 3)
 
 
-def lidar_input(clouds: Sequence[np.ndarray], times: np.ndarray, count: int, floors: np.ndarray, origins: np.ndarray | float = 0.0) -> LidarInput:
+def lidar_input(
+    clouds: Sequence[np.ndarray], times: np.ndarray, count: int, floors: np.ndarray, origins: np.ndarray | float = 0.0
+) -> LidarInput:
     """Sample `count` points of each cloud (N, 3). `floors` (T,) is the floor's z under the person, or NaN.
 
     Clouds are relative to the sensor. Where it is known to move, `origins` (T, 3) are its positions.

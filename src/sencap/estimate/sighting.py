@@ -60,7 +60,9 @@ class Sighting:
             measured[..., :3] += np.take_along_axis(joints - near.joints, parts, 1)
         else:
             measured = np.where(measured[..., 2:] * self.measured[other, :, 2:] > 0, mixed("measured"), measured)
-        resampled = replace(near, times=wanted[covered], joints=joints, human=mixed("human"), tokens=mixed("tokens"), measured=measured)
+        resampled = replace(
+            near, times=wanted[covered], joints=joints, human=mixed("human"), tokens=mixed("tokens"), measured=measured
+        )
         return first + np.flatnonzero(covered), resampled
 
     def through(self, lens: Lens) -> "Sighting":
@@ -98,15 +100,27 @@ class Estimator:
     lookahead: float | None = None
     tracker_steps: int | None = None
 
-    def lidar(self, sensor: int, interval: float, times: np.ndarray, clouds: Sequence[np.ndarray], floors: np.ndarray, origins: np.ndarray) -> Sighting:
+    def lidar(
+        self,
+        sensor: int,
+        interval: float,
+        times: np.ndarray,
+        clouds: Sequence[np.ndarray],
+        floors: np.ndarray,
+        origins: np.ndarray,
+    ) -> Sighting:
         """Clouds (N, 3), which may be empty; the floor's z under each, or NaN; and the sensor's positions (T, 3)."""
         relative = [cloud - origin for cloud, origin in zip(clouds, origins, strict=True)]
         shown = lidar_input(relative, times, self.weights.points, floors - origins[:, 2], origins)
         gates = np.arange(MAX_TRACKER_STEPS) < (self.tracker_steps or self.weights.tracker_steps)
-        found = self.weights.lidar.sequence({"points": shown.points, "cues": shown.cues}, {"gates": gates}, times, self.lookahead)
+        found = self.weights.lidar.sequence(
+            {"points": shown.points, "cues": shown.cues}, {"gates": gates}, times, self.lookahead
+        )
         views, centres = shown.sensor_from_view, (shown.centres + origins)[:, None]
         repeats = np.arange(self.weights.points) >= np.array([len(cloud) for cloud in clouds])[:, None]
-        parts = np.where(repeats, REPEAT, found["parts"] if "parts" in found else _nearest_parts(shown.points, found["joints"]))
+        parts = np.where(
+            repeats, REPEAT, found["parts"] if "parts" in found else _nearest_parts(shown.points, found["joints"])
+        )
         measured = np.concatenate([shown.points[..., :3] @ views.mT + centres, parts[..., None]], -1).astype(np.float32)
         sighting = _sighting(sensor, interval, times, found, found["joints"] @ views.mT + centres, views, measured)
         return sighting.select(shown.cues[:, 0] > 0)
@@ -116,15 +130,31 @@ class Estimator:
         shown = camera_input(keypoints, times)
         found = self.weights.camera.sequence({"keypoints": shown}, {}, times, self.lookahead)
         views = np.tile(np.eye(3), (len(times), 1, 1))
-        return _sighting(sensor, interval, times, found, found["joints"], views, keypoints).select(shown[:, 0] > 0).through(lens)
+        return (
+            _sighting(sensor, interval, times, found, found["joints"], views, keypoints)
+            .select(shown[:, 0] > 0)
+            .through(lens)
+        )
 
 
-def _sighting(sensor: int, interval: float, times: np.ndarray, found: dict[str, np.ndarray], joints: np.ndarray, views: np.ndarray, measured: np.ndarray) -> Sighting:
+def _sighting(
+    sensor: int,
+    interval: float,
+    times: np.ndarray,
+    found: dict[str, np.ndarray],
+    joints: np.ndarray,
+    views: np.ndarray,
+    measured: np.ndarray,
+) -> Sighting:
     human = (found["joints"] - found["joints"][:, :1]) @ found["orientation"]
     return Sighting(sensor, interval, times, joints, human, views, found["errors"], found["token"], measured)
 
 
 def _nearest_parts(points: np.ndarray, joints: np.ndarray) -> np.ndarray:
     """For weights that do not label points: the nearest joint, if one is near."""
-    squared = np.square(points[..., :3]).sum(-1)[..., None] + np.square(joints).sum(-1)[:, None] - 2 * points[..., :3] @ joints.mT
+    squared = (
+        np.square(points[..., :3]).sum(-1)[..., None]
+        + np.square(joints).sum(-1)[:, None]
+        - 2 * points[..., :3] @ joints.mT
+    )
     return np.where(squared.min(-1) < 0.3**2, squared.argmin(-1), NOT_BODY)

@@ -28,7 +28,9 @@ def check_destination(folder: Path, overwrite: bool) -> list[Path]:
         raise InputError(f"{blocker}: is a file, and results need a folder")
     earlier = sorted(path for path in folder.glob("*") if RESULT_FILE.fullmatch(path.name))
     if earlier and not overwrite:
-        raise InputError(f"{folder}: already holds a result ({earlier[0].name}); choose another folder, or add --overwrite")
+        raise InputError(
+            f"{folder}: already holds a result ({earlier[0].name}); choose another folder, or add --overwrite"
+        )
     return earlier
 
 
@@ -47,7 +49,12 @@ def write_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
 
 def write_person(path: Path, person: Person, rate: float, body: Body) -> None:
     arrays = ("times", "poses", "trans", "betas", "joints", "keypoints", "joint_error", "observed")
-    labels = {"mocap_framerate": round(rate, 3), "gender": "neutral", "body": body.name, "format_version": FORMAT_VERSION}
+    labels = {
+        "mocap_framerate": round(rate, 3),
+        "gender": "neutral",
+        "body": body.name,
+        "format_version": FORMAT_VERSION,
+    }
     np.savez(path, **{name: getattr(person, name) for name in arrays} | labels)
 
 

@@ -16,7 +16,14 @@ TEMPLATE = Path(__file__).with_name("view.html")
 MOST_POINTS = 1_500_000  # a long recording shows fewer of its points in each frame
 
 
-def write_page(path: Path, body: Body, people: Sequence[Person], points: Sequence[Sequence[np.ndarray]], sensors: Sequence[SensorReport], floor: Floor | None) -> None:
+def write_page(
+    path: Path,
+    body: Body,
+    people: Sequence[Person],
+    points: Sequence[Sequence[np.ndarray]],
+    sensors: Sequence[SensorReport],
+    floor: Floor | None,
+) -> None:
     start = min((person.times[0] for person in people), default=0.0)
     each = MOST_POINTS // max(1, sum(len(person.times) for person in people))
     bones = body.vertices.weights.argsort(1)[:, -4:]
@@ -42,7 +49,9 @@ def write_page(path: Path, body: Body, people: Sequence[Person], points: Sequenc
             for person, clouds in zip(people, points, strict=True)
         ],
     }
-    path.write_text(TEMPLATE.read_text("utf-8").replace("SCENE_JSON", json.dumps(scene).replace("<", "\\u003c")), "utf-8")
+    path.write_text(
+        TEMPLATE.read_text("utf-8").replace("SCENE_JSON", json.dumps(scene).replace("<", "\\u003c")), "utf-8"
+    )
 
 
 def _packed(values: np.ndarray) -> str:

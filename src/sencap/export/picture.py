@@ -9,7 +9,15 @@ from sencap.body.model import Body
 from sencap.body.rotations import about, look_along, rotvec_to_matrix
 from sencap.records import Floor, Person
 
-COLOURS = [(232, 140, 72), (82, 156, 224), (104, 186, 128), (206, 116, 182), (222, 192, 78), (140, 132, 226), (96, 192, 196)]
+COLOURS = [
+    (232, 140, 72),
+    (82, 156, 224),
+    (104, 186, 128),
+    (206, 116, 182),
+    (222, 192, 78),
+    (140, 132, 226),
+    (96, 192, 196),
+]
 PAPER, GRID, INK = (250, 250, 248), (222, 222, 218), (28, 32, 44)
 OVERSAMPLE = 2
 
@@ -37,11 +45,20 @@ def draw(
     """Everyone at each of `times`, in one picture, seen from `bearing` radians to the left of the reference sensor."""
     level, meshes, clouds = level_with(floor), [], [np.zeros((0, 3))]
     for person, own in zip(people, points, strict=True):
-        frames = [frame for time in times if abs(person.times[frame := np.abs(person.times - time).argmin()] - time) < 0.11]
+        frames = [
+            frame for time in times if abs(person.times[frame := np.abs(person.times - time).argmin()] - time) < 0.11
+        ]
         strides = np.linalg.norm(np.diff(person.trans[frames], axis=0, prepend=np.inf), axis=1)
-        if frames := [frame for frame, stride in zip(frames, strides, strict=True) if stride > 0.5]:  # not on top of itself
-            posture = body.posture(rotvec_to_matrix(person.poses[frames].reshape(-1, 24, 3)), person.trans[frames], person.betas)
-            meshes += [(vertices @ level[:, :3].T + level[:, 3], person.id) for vertices in body.vertices.posed(person.betas, posture)]
+        if frames := [
+            frame for frame, stride in zip(frames, strides, strict=True) if stride > 0.5
+        ]:  # not on top of itself
+            posture = body.posture(
+                rotvec_to_matrix(person.poses[frames].reshape(-1, 24, 3)), person.trans[frames], person.betas
+            )
+            meshes += [
+                (vertices @ level[:, :3].T + level[:, 3], person.id)
+                for vertices in body.vertices.posed(person.betas, posture)
+            ]
             clouds += [own[frame] @ level[:, :3].T + level[:, 3] for frame in frames]
     image = Image.new("RGB", (size[0] * OVERSAMPLE, size[1] * OVERSAMPLE), PAPER)
     if not meshes:
@@ -62,10 +79,14 @@ def draw(
     corners = np.concatenate([vertices[body.faces] for vertices, _ in meshes])
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) @ axes
     light = 0.62 + 0.42 * normals @ (-0.7, 0.4, 0.6) / np.linalg.norm(normals, axis=1).clip(1e-12)
-    shades = (np.repeat([COLOURS[who % len(COLOURS)] for _, who in meshes], len(body.faces), 0) * light[:, None]).astype(int)
+    shades = (
+        np.repeat([COLOURS[who % len(COLOURS)] for _, who in meshes], len(body.faces), 0) * light[:, None]
+    ).astype(int)
     cloud = np.concatenate(clouds)
     # Points are brought a little forward, so that those just under the surface show too.
-    depths = np.concatenate([np.where(normals[:, 0] < 0, corners.mean(1) @ axes[:, 0], np.nan), cloud @ axes[:, 0] - 0.06])
+    depths = np.concatenate(
+        [np.where(normals[:, 0] < 0, corners.mean(1) @ axes[:, 0], np.nan), cloud @ axes[:, 0] - 0.06]
+    )
     triangles, dots, radius = project(corners).reshape(-1, 6).tolist(), project(cloud).tolist(), max(1.5, 0.008 * scale)
     for index in np.argsort(-depths)[: np.count_nonzero(np.isfinite(depths))]:
         if index < len(triangles):

@@ -31,7 +31,9 @@ class Batch:
     chunk: int | None  # frames of lookahead, plus one
 
     def to(self, device: torch.device) -> "Batch":
-        lidars, cameras, people = ({key: x.to(device) for key, x in group.items()} for group in (self.lidars, self.cameras, self.people))
+        lidars, cameras, people = (
+            {key: x.to(device) for key, x in group.items()} for group in (self.lidars, self.cameras, self.people)
+        )
         return Batch(lidars, cameras, people, self.chunk)
 
 
@@ -83,7 +85,9 @@ class Simulator:
         return {
             "points": shown.points,
             "cues": shown.cues,
-            "parts": np.array([np.append(part, OTHER)[chosen] for part, chosen in zip(view.parts, shown.chosen, strict=True)]),
+            "parts": np.array(
+                [np.append(part, OTHER)[chosen] for part, chosen in zip(view.parts, shown.chosen, strict=True)]
+            ),
             "joints": (view.path.points(actor.joints) - shown.centres[:, None]) @ shown.sensor_from_view,
             "orientation": (view.path.rotations @ shown.sensor_from_view).mT @ actor.rotations[:, 0],
         }
@@ -91,7 +95,9 @@ class Simulator:
     def _camera(self, rng: np.random.Generator, actor: Actor, times: np.ndarray) -> Arrays:
         view = camera_view(rng, actor, times)
         sideways = np.array(view.camera.size) / 2 - boxes(view.keypoints)[0]
-        world_from_view = view.path.rotations @ look_along(np.column_stack([np.full(len(times), view.camera.focal), sideways]))
+        world_from_view = view.path.rotations @ look_along(
+            np.column_stack([np.full(len(times), view.camera.focal), sideways])
+        )
         return {
             "keypoints": camera_input(view.keypoints, times),
             "joints": (actor.joints - actor.joints[:, :1]) @ world_from_view,
@@ -118,7 +124,9 @@ def _one_frame_at_a_time(batch: Batch) -> Batch:
     def cut(tensors: Tensors) -> Tensors:
         single = {key: x.flatten(0, 1).unsqueeze(1) for key, x in tensors.items() if x.dim() > 1}
         if "person" in tensors:
-            single["person"] = (tensors["person"][:, None] * frames + torch.arange(frames).to(tensors["person"])).flatten()
+            single["person"] = (
+                tensors["person"][:, None] * frames + torch.arange(frames).to(tensors["person"])
+            ).flatten()
             single["slot"] = tensors["slot"].repeat_interleave(frames)
             single["cues" if "cues" in single else "keypoints"][..., 1:5] = 0  # the motion since the last frame
         return single

@@ -64,7 +64,10 @@ class DetectorTask:
             person = apart < REACH
             clear = np.where(person, counts >= FEWEST_POINTS, apart > REACH + 0.15)
             use = clear & (rng.random(len(seeds)) < np.where(person, 0.7, 24 / (len(seeds) + 1)))
-            crops.append(detector_input(patch.points, seeds[use], patch.sensor_height) | {"person": person[use], "offset": offsets[use]})
+            crops.append(
+                detector_input(patch.points, seeds[use], patch.sensor_height)
+                | {"person": person[use], "offset": offsets[use]}
+            )
         return {key: torch.from_numpy(np.concatenate([crop[key] for crop in crops])).float() for key in crops[0]}
 
     def validation(self, library: Library | None, rng: np.random.Generator) -> list[Tensors]:
@@ -85,4 +88,6 @@ class DetectorTask:
     def export(self, folder: Path) -> None:
         inputs = {"points": torch.ones(2, CROP_POINTS, POINT_CHANNELS), "cues": torch.ones(2, CROP_CUES)}
         axes = {name: [0] for name in inputs}
-        export_graph(self.network, lambda *crops: {"answer": self.network(*crops)}, inputs, axes, folder / self.files[0])
+        export_graph(
+            self.network, lambda *crops: {"answer": self.network(*crops)}, inputs, axes, folder / self.files[0]
+        )

@@ -57,29 +57,44 @@ def export_network(network: Network, folder: Path) -> None:
         time = Time(memories=memory.unbind())
         return sight(network.camera(keypoints, time), time)
 
-    def fusion(tokens: Tensor, human: Tensor, spread: Tensor, present: Tensor, is_lidar: Tensor, memory: Tensor) -> Named:
+    def fusion(
+        tokens: Tensor, human: Tensor, spread: Tensor, present: Tensor, is_lidar: Tensor, memory: Tensor
+    ) -> Named:
         time = Time(memories=memory.unbind())
         fused = network.fusion(tokens, human, spread.log(), present, is_lidar, time)
         direct = {"joints": fused.joints, "errors": fused.log_errors.exp()} if recipe.direct_joints else {}
-        return {"rotations": six_to_matrix(fused.pose), "betas": fused.betas, "next_memory": torch.stack(time.kept)} | direct
+        return {
+            "rotations": six_to_matrix(fused.pose),
+            "betas": fused.betas,
+            "next_memory": torch.stack(time.kept),
+        } | direct
 
     def memory(grus: int) -> Tensor:
         return torch.zeros(grus, 1, 1, recipe.memory)
 
     points, cues = torch.ones(1, 3, recipe.points, POINT_CHANNELS), torch.ones(1, 3, LIDAR_CUES)
-    inputs = {"points": points, "cues": cues, "gates": torch.ones(MAX_TRACKER_STEPS), "memory": memory(2 + recipe.looks)}
+    inputs = {
+        "points": points,
+        "cues": cues,
+        "gates": torch.ones(MAX_TRACKER_STEPS),
+        "memory": memory(2 + recipe.looks),
+    }
     export_graph(network, lidar, inputs, {"points": [1], "cues": [1]}, folder / "lidar.onnx")
     inputs = {"keypoints": torch.ones(1, 3, CAMERA_CHANNELS), "memory": memory(1 + recipe.camera_blocks)}
     export_graph(network, camera, inputs, {"keypoints": [1]}, folder / "camera.onnx")
     inputs = {"tokens": torch.ones(1, 3, 2, recipe.width), "human": torch.ones(1, 3, 2, 24, 3)}
     inputs |= {"spread": torch.ones(1, 3, 2, 24, 3), "present": torch.ones(1, 3, 2)}
     axes = {name: [1, 2] for name in inputs} | {"is_lidar": [1]}
-    export_graph(network, fusion, inputs | {"is_lidar": torch.ones(1, 2), "memory": memory(1)}, axes, folder / "fusion.onnx")
+    export_graph(
+        network, fusion, inputs | {"is_lidar": torch.ones(1, 2), "memory": memory(1)}, axes, folder / "fusion.onnx"
+    )
     with replacing(folder / "model.json") as file:
         file.write_text(json.dumps({"format_version": WEIGHTS_FORMAT, "network": asdict(recipe)}, indent=2) + "\n")
 
 
-def export_graph(network: nn.Module, function: Callable[..., Named], inputs: Named, axes: dict[str, list[int]], path: Path) -> None:
+def export_graph(
+    network: nn.Module, function: Callable[..., Named], inputs: Named, axes: dict[str, list[int]], path: Path
+) -> None:
     """Trace `function` on example `inputs`, whose `axes` may have any length."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():

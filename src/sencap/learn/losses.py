@@ -37,10 +37,16 @@ def run(network: Network, batch: Batch, recipe: LossRecipe) -> tuple[Tensor, Ten
         loss = loss + 0.02 * _mean(_surprise((sight.joints[-1] - views["joints"]).abs(), sight.log_errors), seen)
         errors[kind] = _mean(_length(_centred(sight.joints[-1] - views["joints"])), seen)
         at = views["person"], views["slot"]
-        tokens[at], joints[at], log_errors[at] = sight.token.float(), sight.human_joints.detach(), sight.log_errors.detach()
+        tokens[at], joints[at], log_errors[at] = (
+            sight.token.float(),
+            sight.human_joints.detach(),
+            sight.log_errors.detach(),
+        )
         present[at], is_lidar[at] = seen, float(kind == "lidar")
     present = present.transpose(1, 2) * kept
-    fused = network.fusion(*(x.transpose(1, 2) for x in (tokens, joints, log_errors)), present, is_lidar, Time(batch.chunk))
+    fused = network.fusion(
+        *(x.transpose(1, 2) for x in (tokens, joints, log_errors)), present, is_lidar, Time(batch.chunk)
+    )
     seen = present.amax(2)
     loss = loss + pose_loss(fused, batch.people, seen)
     errors["pose"] = _mean((fused.pose - matrix_to_six(batch.people["rotations"]))[:, :, 1:].abs(), seen)
@@ -60,7 +66,9 @@ def alignment_loss(sight: Sight, truth: Tensors, seen: Tensor, recipe: LossRecip
     if recipe.squared:
         return torch.stack([_mean(miss.square().sum(-1), seen) for miss in misses]).sum()
     weights = 0.12, 0.5 if sight.parts else 1.0, 0.1  # the first joints count less where later looks correct them
-    return torch.stack([weight * _mean(_length(miss), seen) for weight, miss in zip(weights, misses, strict=True)]).sum()
+    return torch.stack(
+        [weight * _mean(_length(miss), seen) for weight, miss in zip(weights, misses, strict=True)]
+    ).sum()
 
 
 def trajectory_loss(sight: Sight, truth: Tensors, seen: Tensor, recipe: LossRecipe) -> Tensor:

@@ -36,7 +36,9 @@ class Fusion(nn.Module):
         self.time = Temporal(width, recipe.memory)
         self.head = Head(width, 24 * 10 + 10)
 
-    def forward(self, tokens: Tensor, joints: Tensor, log_errors: Tensor, present: Tensor, is_lidar: Tensor, time: Time) -> Fused:
+    def forward(
+        self, tokens: Tensor, joints: Tensor, log_errors: Tensor, present: Tensor, is_lidar: Tensor, time: Time
+    ) -> Fused:
         """Fuse S sensors' tokens (B, T, S, width), human-centric joints and their log errors (B, T, S, 24, 3).
 
         `present` (B, T, S) and `is_lidar` (B, S) are 0 or 1. The order of the sensors makes no difference.
@@ -53,7 +55,12 @@ class Fusion(nn.Module):
         values = self.head(self.time(state, time))
         each = per_joint(values[..., 10:], 10)
         identity = torch.tensor([1.0, 0, 0, 0, 1, 0], device=each.device)
-        return Fused(each[..., :6] + identity, values[..., :10], consensus + 0.1 * each[..., 6:9], each[..., 9] + TYPICAL_LOG_ERROR)
+        return Fused(
+            each[..., :6] + identity,
+            values[..., :10],
+            consensus + 0.1 * each[..., 6:9],
+            each[..., 9] + TYPICAL_LOG_ERROR,
+        )
 
     def _pool(self, tokens: Tensor, present: Tensor, is_lidar: Tensor) -> Tensor:
         if self.recipe.fusion == "attention":
@@ -62,7 +69,9 @@ class Fusion(nn.Module):
             values = self.value(tokens)
             return (shares.unsqueeze(-1) * values.reshape(*shares.shape, -1)).sum(2).flatten(2)
         groups = [present * is_lidar, present * (1 - is_lidar)] if self.recipe.fusion == "linear" else [present]
-        pooled: Tensor = self.value(torch.cat([(tokens * group).sum(2) / group.sum(2).clamp(min=1) for group in groups], -1))
+        pooled: Tensor = self.value(
+            torch.cat([(tokens * group).sum(2) / group.sum(2).clamp(min=1) for group in groups], -1)
+        )
         return pooled
 
 

@@ -89,7 +89,8 @@ def parse_recipe(changes: dict[str, Any]) -> Recipe:
         "network.coarse_points must be 1 to points": 1 <= network.coarse_points <= min(network.points, training.points),
         "network.camera_blocks must be at least 1": network.camera_blocks >= 1,
         'network.direct_joints needs space = "human"': network.space == "human" or not network.direct_joints,
-        "training.windows must be multiples of 4": training.windows and all(n > 0 and n % 4 == 0 for n in training.windows),
+        "training.windows must be multiples of 4": training.windows
+        and all(n > 0 and n % 4 == 0 for n in training.windows),
         "training.rigs must be pairs with a sensor in each": training.rigs
         and all(isinstance(rig, list) and len(rig) == 2 and sum(rig) > 0 for rig in training.rigs),
     }

@@ -73,7 +73,9 @@ class Look(nn.Module):
         self.time = Temporal(recipe.width, recipe.memory)
         self.correct, self.vote = Head(recipe.width, 72), nn.Parameter(torch.zeros(24, 20, 3))
 
-    def forward(self, points: Tensor, cues: Tensor, joints: Tensor, state: Tensor, time: Time) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, points: Tensor, cues: Tensor, joints: Tensor, state: Tensor, time: Time
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Better joints, the new state, and each point's part."""
         pelvis = joints[:, :, :1]
         place, local = points[..., :3] - pelvis, joints - pelvis

@@ -59,7 +59,9 @@ def train(
     place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     cores = torch.get_num_threads()
     workers = workers or min(cores, MOST_WORKERS)
-    library, held_out = (Library(clips) if clips else None for clips in hold_out(load_clips(motions) if motions else []))
+    library, held_out = (
+        Library(clips) if clips else None for clips in hold_out(load_clips(motions) if motions else [])
+    )
     torch.manual_seed(seed)
     task: Task = DetectorTask(open_body()) if detector else PoseTask(recipe, open_body())
     trainer, name = Trainer(task, recipe, place), "detector" if detector else "pose"
@@ -67,7 +69,9 @@ def train(
     if checkpoint.exists():
         trainer.resume(checkpoint)
     elif (out / task.files[0]).exists():
-        raise InputError(f"{out}: holds weights but no checkpoint; give a new folder, and --weights to start from these")
+        raise InputError(
+            f"{out}: holds weights but no checkpoint; give a new folder, and --weights to start from these"
+        )
     elif weights is not None:
         import_weights(task.network, [weights / file for file in task.files])
     if trainer.seconds >= 60 * minutes:
@@ -90,7 +94,9 @@ def train(
         return line
 
     loaders = max(1, cores // 3 if place.type == "cpu" else cores - 1)
-    steps = DataLoader(Steps(task, library, workers, seed), None, sampler=range(trainer.steps, 10**9), num_workers=loaders)
+    steps = DataLoader(
+        Steps(task, library, workers, seed), None, sampler=range(trainer.steps, 10**9), num_workers=loaders
+    )
     bar = tqdm(total=round(60 * minutes), initial=round(trainer.seconds), unit="s", desc="Training", disable=None)
     with threadpool_limits(1), ThreadPoolExecutor(workers, initializer=_one_core) as pool, bar:
         start, saved, recent = time.perf_counter() - trainer.seconds, trainer.seconds, []

@@ -33,7 +33,9 @@ class Trainer:
         self.parameters = list(task.network.to(device).parameters())
         self.optimiser = [Soap.start(parameter) for parameter in self.parameters]
         self.steps, self.seconds, self.simulating, self.typical_norm, self.bad_steps = 0, 0.0, 0.0, 0.0, 0
-        self.bfloat16 = torch.cpu._is_avx512_bf16_supported() if device.type == "cpu" else torch.cuda.is_bf16_supported()
+        self.bfloat16 = (
+            torch.cpu._is_avx512_bf16_supported() if device.type == "cpu" else torch.cuda.is_bf16_supported()
+        )
 
     def step(self, pool: Executor, batches: Sequence[Any], progress: float) -> list[Errors]:
         """One update, `progress` of the way through the run; returns the errors on its batches."""

@@ -55,8 +55,16 @@ def _place(bank: Bank, candidate: Candidate) -> Placement | str:
         return start if start.known_pose else "the reference saw nobody to match its people with"
     known, offsets = bank.skeletons(), [start.offset]
     if not start.known_offset:
-        sightings = [(seen, bank.placements[sensor].offset) for person in bank.people for sensor, seen in list(person.items())[:2]]
-        offsets += [offset for offset in likely_offsets(candidate.tracks, sightings, start.offset) if abs(offset - start.offset) > 0.035]
+        sightings = [
+            (seen, bank.placements[sensor].offset)
+            for person in bank.people
+            for sensor, seen in list(person.items())[:2]
+        ]
+        offsets += [
+            offset
+            for offset in likely_offsets(candidate.tracks, sightings, start.offset)
+            if abs(offset - start.offset) > 0.035
+        ]
     options: list[tuple[float, float, Registration]] = []
     for offset in offsets:
         own = _skeletons(candidate.tracks, times - offset)[0]
@@ -73,12 +81,20 @@ def _place(bank: Bank, candidate: Candidate) -> Placement | str:
     for rival, other, _ in options[1:] if offset != start.offset else ():
         if rival > AMBIGUOUS * score and abs(other - offset) > 0.3:
             return f"the motion fits clock offsets of {offset:.2f} s and {other:.2f} s equally; give one with --offset"
-    placement = replace(start, rotations=found.placement.rotations, positions=found.placement.positions, moving=found.placement.moving)
+    placement = replace(
+        start, rotations=found.placement.rotations, positions=found.placement.positions, moving=found.placement.moving
+    )
     placement = replace(placement, offset=float(offset), confidence=min(found.quality / BEST_QUALITY, 1))
-    return placement if placement.lens is None or start.known_pose else _resect(placement, candidate.tracks, known, found, times)
+    return (
+        placement
+        if placement.lens is None or start.known_pose
+        else _resect(placement, candidate.tracks, known, found, times)
+    )
 
 
-def _resect(placement: Placement, tracks: Sequence[Sighting], known: Skeletons, found: Registration, times: np.ndarray) -> Placement:
+def _resect(
+    placement: Placement, tracks: Sequence[Sighting], known: Skeletons, found: Registration, times: np.ndarray
+) -> Placement:
     """Settle a camera's pose and focal length by reprojecting the known people's limbs, taking in more as they fit."""
     held = placement.known_offset
     placement = replace(placement, known_offset=True)
@@ -90,7 +106,9 @@ def _resect(placement: Placement, tracks: Sequence[Sighting], known: Skeletons, 
         places[:, KEYPOINT_SITES:] = known.joints[found.partners][:, [15] * 5 + LIMB_JOINTS]
         for _ in range(3):
             assert placement.lens is not None
-            rows = keypoint_rows(at, frames, places[:, KEYPOINT_SITES:], measured[found.rows], placement, placement.lens, slack)
+            rows = keypoint_rows(
+                at, frames, places[:, KEYPOINT_SITES:], measured[found.rows], placement, placement.lens, slack
+            )
             rows = replace(rows, weights=0.1 * rows.weights)  # the joints are rougher than a fitted body's keypoints
             sums = np.zeros((len(times), 8, 9))
             add_normal_equations(sums, frames, rows, sensor_jacobian(rows, frames, places, 0 * places, placement))

@@ -7,11 +7,15 @@ from scipy.linalg import solveh_banded
 
 def eliminate(blocks: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solve H x = `right` (T, n, k), where `blocks` (3, T, n, n) holds H[t, t], H[t + 1, t] and H[t + 2, t]."""
-    solved = solveh_banded(_as_bands(blocks).T, right.reshape(-1, right.shape[2]), overwrite_ab=True, lower=True, check_finite=False)
+    solved = solveh_banded(
+        _as_bands(blocks).T, right.reshape(-1, right.shape[2]), overwrite_ab=True, lower=True, check_finite=False
+    )
     return solved.reshape(right.shape)
 
 
-def back_substitute(solved: np.ndarray, border: np.ndarray, corner: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def back_substitute(
+    solved: np.ndarray, border: np.ndarray, corner: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The steps for the frames (T, n) and for the m shared unknowns.
 
     `border` (T, n, m + 1) couples the frames to the shared unknowns and ends with the frames' gradient; `solved` is its
@@ -26,7 +30,10 @@ def difference_bands(times: np.ndarray, velocity: np.ndarray, acceleration: np.n
     """The quadratic form (3, T, n) that penalises velocity and acceleration with weights (T - 1, n) and (T - 2, n)."""
     bands, rate = np.zeros((3, len(times), velocity.shape[1])), 1 / np.diff(times)[:, None]
     bend = 2 / (times[2:] - times[:-2])[:, None]
-    stencils = [((-rate, rate), velocity), ((bend * rate[:-1], -bend * (rate[:-1] + rate[1:]), bend * rate[1:]), acceleration)]
+    stencils = [
+        ((-rate, rate), velocity),
+        ((bend * rate[:-1], -bend * (rate[:-1] + rate[1:]), bend * rate[1:]), acceleration),
+    ]
     for stencil, weights in stencils:
         for i, first in enumerate(stencil):
             for band, second in enumerate(stencil[i:]):

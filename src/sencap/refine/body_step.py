@@ -31,7 +31,9 @@ class Sites:
     @cached_property
     def space(self) -> ShapeSpace:
         pieces = self.body.joints, self.body.keypoints, self.body.vertices
-        return ShapeSpace(*(np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("mean", "directions", "weights")))
+        return ShapeSpace(
+            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("mean", "directions", "weights"))
+        )
 
     @cached_property
     def bones(self) -> np.ndarray:
@@ -48,7 +50,9 @@ class Sites:
 
     def normals(self, posture: Posture) -> np.ndarray:
         """(T, V, 3), near enough to unit length."""
-        return Posture(0 * posture.rest_joints, 0 * posture.joints, posture.turns).skin(self.body.normals, self.body.vertices.weights)
+        return Posture(0 * posture.rest_joints, 0 * posture.joints, posture.turns).skin(
+            self.body.normals, self.body.vertices.weights
+        )
 
     def posed(self, betas: np.ndarray, posture: Posture, surface: bool) -> np.ndarray:
         count = None if surface else VERTEX_SITES
@@ -92,14 +96,18 @@ def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, ro
             border[chunk, :, 10] += (pull[chunk, None] @ motion)[:, 0]
             for band in range(3):
                 count = max(len(motion) - band, 0)
-                blocks[band, :count] += motion[band:].mT @ (prior.smoothness[band, chunk][:count, :, None] * motion[:count])
+                blocks[band, :count] += motion[band:].mT @ (
+                    prior.smoothness[band, chunk][:count, :, None] * motion[:count]
+                )
         solved[chunk] = eliminate(blocks, border[chunk])
     steps, growth = back_substitute(solved, border, corner, gradient)
 
     turns = steps[:, 3:].reshape(frames, -1, 3)
     shrink = (LARGEST_TURN / np.linalg.norm(turns, axis=-1).max(1).clip(LARGEST_TURN))[:, None]
     rotations = pose.rotations.copy()
-    rotations[:, MOVING] = rotations[:, MOVING] @ rotvec_to_matrix(((turns * shrink[:, None])[:, :, None] @ posture.turns[:, MOVING])[:, :, 0])
+    rotations[:, MOVING] = rotations[:, MOVING] @ rotvec_to_matrix(
+        ((turns * shrink[:, None])[:, :, None] @ posture.turns[:, MOVING])[:, :, 0]
+    )
     return Pose(rotations, pose.trans + shrink * steps[:, :3], pose.betas + growth)
 
 
@@ -123,16 +131,24 @@ def _normal_equations(
                 for k in range(10):
                     grown[j, a, k] = grown[PARENTS[j], a, k] if j else joint_growth[0, a, k]
                     for b in range(3 if j else 0):
-                        grown[j, a, k] += turns[t, PARENTS[j], a, b] * (joint_growth[j, b, k] - joint_growth[PARENTS[j], b, k])
+                        grown[j, a, k] += turns[t, PARENTS[j], a, b] * (
+                            joint_growth[j, b, k] - joint_growth[PARENTS[j], b, k]
+                        )
         sums[:] = 0
         for r in order[starts[t] : starts[t + 1]]:
             site, bone = row_sites[r], bones[row_sites[r]]
             row[6:] = 0
             for a in range(3):
                 b, c = (a + 1) % 3, (a + 2) % 3
-                row[a] = (places[t, site, b] - joints[t, 0, b]) * normals[r, c] - (places[t, site, c] - joints[t, 0, c]) * normals[r, b]
+                row[a] = (places[t, site, b] - joints[t, 0, b]) * normals[r, c] - (
+                    places[t, site, c] - joints[t, 0, c]
+                ) * normals[r, b]
                 row[3 + a] = normals[r, a]
-                along = normals[r, 0] * turns[t, bone, 0, a] + normals[r, 1] * turns[t, bone, 1, a] + normals[r, 2] * turns[t, bone, 2, a]
+                along = (
+                    normals[r, 0] * turns[t, bone, 0, a]
+                    + normals[r, 1] * turns[t, bone, 1, a]
+                    + normals[r, 2] * turns[t, bone, 2, a]
+                )
                 for k in range(10):
                     row[6 + k] += normals[r, a] * grown[bone, a, k] + along * growth[site, a, k]
             row[16] = residuals[r]
@@ -154,12 +170,19 @@ def _normal_equations(
             if d < 3:
                 axes[d, 3 + a] = 1
             else:
-                axes[d, a], axes[d, 3 + b], axes[d, 3 + c] = 1, joints[t, j, c] - joints[t, 0, c], joints[t, 0, b] - joints[t, j, b]
+                axes[d, a], axes[d, 3 + b], axes[d, 3 + c] = (
+                    1,
+                    joints[t, j, c] - joints[t, 0, c],
+                    joints[t, 0, b] - joints[t, j, b],
+                )
             for k in range(24):
                 if d < 3:
                     motion[t, 3 * k + a, d] = 1
                 elif above[k, j]:
-                    motion[t, 3 * k + b, d], motion[t, 3 * k + c, d] = joints[t, j, c] - joints[t, k, c], joints[t, k, b] - joints[t, j, b]
+                    motion[t, 3 * k + b, d], motion[t, 3 * k + c, d] = (
+                        joints[t, j, c] - joints[t, k, c],
+                        joints[t, k, b] - joints[t, j, b],
+                    )
             row[:] = 0
             for i in range(6):
                 for k in range(17):

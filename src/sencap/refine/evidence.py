@@ -10,7 +10,23 @@ from sencap.estimate.sighting import NOT_BODY, Sighting
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows, softened
 from sencap.track.placement import Placement
 
-T = dict(lidar=0.3, kp=0.018, kpsoft=2.5, surf=0.03, cloth=0.01, surfsoft=1.5, fused=0.3, rot=1.0, acc=1.0, acck=1.0, shape=1.0, it=6, turn=0.1, shift=0.6, vel=1.0)
+T = dict(
+    lidar=0.3,
+    kp=0.018,
+    kpsoft=2.5,
+    surf=0.03,
+    cloth=0.01,
+    surfsoft=1.5,
+    fused=0.3,
+    rot=1.0,
+    acc=1.0,
+    acck=1.0,
+    shape=1.0,
+    it=6,
+    turn=0.1,
+    shift=0.6,
+    vel=1.0,
+)
 # How exactly detectors place each keypoint on the body, relative to an elbow.
 KEYPOINT_SPREAD = np.array([1.0] * 3 + [1.2] * 2 + [1.1] * 2 + [1.0] * 4 + [1.5] * 2 + [1.0] * 4)
 _JOINTS = np.arange(24)
@@ -19,20 +35,34 @@ _NEIGHBOURS = (_JOINTS[:, None] == PARENTS) | (PARENTS[:, None] == _JOINTS) | np
 PART_PENALTY = np.where(_NEIGHBOURS, 0, np.where(_NEIGHBOURS @ _NEIGHBOURS, 0.03**2, 0.07**2)).astype(np.float32)
 
 
-def lidar_joint_rows(at: np.ndarray, frames: np.ndarray, joints: np.ndarray, sighting: Sighting, placement: Placement) -> Rows:
+def lidar_joint_rows(
+    at: np.ndarray, frames: np.ndarray, joints: np.ndarray, sighting: Sighting, placement: Placement
+) -> Rows:
     """The network's joints for one LiDAR. `at` indexes the person's frames, and `frames` the output's."""
     axes = placement.rotations[frames] @ sighting.views
-    return joint_rows(at, joints[at], placement.carry(frames, sighting.joints), axes, 1.25 * sighting.errors, T["lidar"])
+    return joint_rows(
+        at, joints[at], placement.carry(frames, sighting.joints), axes, 1.25 * sighting.errors, T["lidar"]
+    )
 
 
-def keypoint_rows(at: np.ndarray, frames: np.ndarray, keypoints: np.ndarray, measured: np.ndarray, placement: Placement, lens: Lens, slack: float) -> Rows:
+def keypoint_rows(
+    at: np.ndarray,
+    frames: np.ndarray,
+    keypoints: np.ndarray,
+    measured: np.ndarray,
+    placement: Placement,
+    lens: Lens,
+    slack: float,
+) -> Rows:
     """Reprojection errors of keypoints (N, 17, 3), as metres at the person. `slack` widens what counts as an inlier."""
     turns = placement.rotations[frames]
     seen = (keypoints - placement.positions[frames, None]) @ turns
     depth = seen[..., :1].clip(0.3)
     slopes, wanted = seen[..., 1:] / depth, lens.rays(measured[..., :2])[..., 1:]
     confidence = measured[..., 2] * (measured[..., 2] >= MIN_CONFIDENCE)
-    straight, crossed = (np.linalg.norm(slopes - rays, axis=-1) * depth[..., 0] for rays in (wanted, wanted[:, OPPOSITE_KEYPOINT]))
+    straight, crossed = (
+        np.linalg.norm(slopes - rays, axis=-1) * depth[..., 0] for rays in (wanted, wanted[:, OPPOSITE_KEYPOINT])
+    )
     # Detectors confuse left and right: take a pair the other way round if that fits far better.
     straight, crossed = (x + x[:, OPPOSITE_KEYPOINT] for x in (straight, crossed))
     swap = (straight > 2.5 * crossed + 0.06) & (confidence * confidence[:, OPPOSITE_KEYPOINT] > 0)
@@ -44,7 +74,16 @@ def keypoint_rows(at: np.ndarray, frames: np.ndarray, keypoints: np.ndarray, mea
     return Rows.of(at[:, None, None], sites, normals, residuals, weights[..., None], depth * slopes)
 
 
-def surface_rows(at: np.ndarray, frames: np.ndarray, vertices: np.ndarray, normals: np.ndarray, parts: np.ndarray, sighting: Sighting, placement: Placement, slack: float) -> Rows:
+def surface_rows(
+    at: np.ndarray,
+    frames: np.ndarray,
+    vertices: np.ndarray,
+    normals: np.ndarray,
+    parts: np.ndarray,
+    sighting: Sighting,
+    placement: Placement,
+    slack: float,
+) -> Rows:
     """Distances from a LiDAR's points to the side of the clothed body that faces it."""
     points, labels = placement.carry(frames, sighting.measured[..., :3]), sighting.measured[..., 3].astype(np.int64)
     sight = (placement.rotations[frames] @ sighting.views)[:, :, 0].copy()
@@ -58,7 +97,16 @@ def surface_rows(at: np.ndarray, frames: np.ndarray, vertices: np.ndarray, norma
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _match(at: np.ndarray, points: np.ndarray, labels: np.ndarray, sight: np.ndarray, vertices: np.ndarray, normals: np.ndarray, parts: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _match(
+    at: np.ndarray,
+    points: np.ndarray,
+    labels: np.ndarray,
+    sight: np.ndarray,
+    vertices: np.ndarray,
+    normals: np.ndarray,
+    parts: np.ndarray,
+    penalty: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """For each point: the nearest vertex that faces the sensor, its normal, how far it stands out, and the squared distance."""
     nearest, outward = np.zeros(labels.shape, np.int64), np.zeros(points.shape)
     residuals, apart = np.zeros(labels.shape), np.zeros(labels.shape)
@@ -79,7 +127,12 @@ def _match(at: np.ndarray, points: np.ndarray, labels: np.ndarray, sight: np.nda
         for p in range(labels.shape[1]):
             if labels[n, p] >= 24:
                 continue
-            x, y, z, added = np.float32(points[n, p, 0]), np.float32(points[n, p, 1]), np.float32(points[n, p, 2]), extra[labels[n, p]]
+            x, y, z, added = (
+                np.float32(points[n, p, 0]),
+                np.float32(points[n, p, 1]),
+                np.float32(points[n, p, 2]),
+                extra[labels[n, p]],
+            )
             for k in range(count):
                 dx, dy, dz = place[0, k] - x, place[1, k] - y, place[2, k] - z
                 squared[k] = dx * dx + dy * dy + dz * dz + added[k]

@@ -40,7 +40,9 @@ class _Evidence:
     bank: Bank
     rows: list[dict[int, Rows]]  # for each subject, by sensor
     sums: dict[int, np.ndarray]  # each sensor's normal equations
-    jacobians: list[tuple[int, np.ndarray, Rows, np.ndarray]]  # a sensor, and its rows with their frames and derivatives
+    jacobians: list[
+        tuple[int, np.ndarray, Rows, np.ndarray]
+    ]  # a sensor, and its rows with their frames and derivatives
     pivot: np.ndarray
 
     @classmethod
@@ -51,29 +53,43 @@ class _Evidence:
             if len(found) > 1:  # somebody whom one sensor saw says nothing of the rig
                 velocities = subject.velocities()
                 for sensor, rows in found.items():
-                    jacobian = sensor_jacobian(rows, subject.frames, subject.places, velocities, bank.placements[sensor])
+                    jacobian = sensor_jacobian(
+                        rows, subject.frames, subject.places, velocities, bank.placements[sensor]
+                    )
                     add_normal_equations(sums[sensor], subject.frames, rows, jacobian)
                     jacobians.append((sensor, subject.frames[rows.frames], rows, jacobian))
-        return cls(bank, evidence, sums, jacobians, np.concatenate([subject.pose.trans for subject in subjects]).mean(0))
+        return cls(
+            bank, evidence, sums, jacobians, np.concatenate([subject.pose.trans for subject in subjects]).mean(0)
+        )
 
     def reconsider(self) -> bool:
         """Free the sensors that prove to move and stiffen those that prove still; true if there were any."""
         others = list(self.bank.placements.items())[1:]
-        switched = {s: new for s, old in others if (new := reconsidered(old, self.sums[s], self.bank.times, self.pivot))}
+        switched = {
+            s: new for s, old in others if (new := reconsidered(old, self.sums[s], self.bank.times, self.pivot))
+        }
         self.bank.placements.update(switched)
         return bool(switched)
 
     def adjust_rig(self) -> None:
         """Step the sensors, and bring the rows up to date with that."""
         placements = self.bank.placements
-        changes = {sensor: solve_change(self.sums[sensor], placement, self.bank.times) for sensor, placement in placements.items()}
+        changes = {
+            sensor: solve_change(self.sums[sensor], placement, self.bank.times)
+            for sensor, placement in placements.items()
+        }
         # The reference has its say like the others, and then everything is seen from it again. Otherwise the bodies and
         # the other sensors would hold each other in place, and the reference would take many rounds to drag them along.
         reference, anchor = next(iter(placements.items()))
         gauge = changes[reference].values  # a view, so that the reference cancels itself exactly
         gauge[:, :6] *= not any(placement.known_pose for placement in placements.values())
         gauge[:, 7] *= not any(placement.known_offset for placement in placements.values())
-        changes = {sensor: change.less(Change(gauge), placements[sensor].positions - anchor.positions) for sensor, change in changes.items()}
-        placements.update({sensor: changed(placements[sensor], change, self.pivot) for sensor, change in changes.items()})
+        changes = {
+            sensor: change.less(Change(gauge), placements[sensor].positions - anchor.positions)
+            for sensor, change in changes.items()
+        }
+        placements.update(
+            {sensor: changed(placements[sensor], change, self.pivot) for sensor, change in changes.items()}
+        )
         for sensor, frames, rows, jacobian in self.jacobians:
             rows.residuals[:] += np.einsum("nk,nk->n", jacobian, changes[sensor].values[frames])

@@ -23,7 +23,9 @@ def floor_from_feet(joints: Sequence[np.ndarray], up: np.ndarray | None) -> np.n
     plane = np.array([0, 0, np.percentile(heights, 40)])
     for scale in (0.1, 0.05, 0.03, 0.02):  # the slope follows the feet only as far as they spread
         weights = softened((design @ plane - heights) ** 2, scale) / len(heights)
-        plane = np.linalg.solve((design.T * weights) @ design + np.diag([0.04, 0.04, 1e-9]), design.T @ (weights * heights))
+        plane = np.linalg.solve(
+            (design.T * weights) @ design + np.diag([0.04, 0.04, 1e-9]), design.T @ (weights * heights)
+        )
     tilted = normal - plane[:2] @ across
     tilted /= np.linalg.norm(tilted)
     return np.append(tilted, SOLE - tilted @ (middle + plane[2] * normal))

@@ -30,9 +30,13 @@ class Change:
         return Change(self.values - carried)
 
 
-def sensor_jacobian(rows: Rows, frames: np.ndarray, places: np.ndarray, velocities: np.ndarray, placement: Placement) -> np.ndarray:
+def sensor_jacobian(
+    rows: Rows, frames: np.ndarray, places: np.ndarray, velocities: np.ndarray, placement: Placement
+) -> np.ndarray:
     """The rows' derivatives (N, 8) by a `Change`. `frames` maps the rows' frames to the output's."""
-    return _jacobian(rows.frames, rows.sites, rows.normals, rows.by_focal, places, velocities, placement.positions[frames])
+    return _jacobian(
+        rows.frames, rows.sites, rows.normals, rows.by_focal, places, velocities, placement.positions[frames]
+    )
 
 
 def add_normal_equations(sums: np.ndarray, frames: np.ndarray, rows: Rows, jacobian: np.ndarray) -> None:
@@ -51,7 +55,9 @@ def solve_change(sums: np.ndarray, placement: Placement, times: np.ndarray) -> C
     else:
         per_second = np.median(np.diff(times)) / 0.1
         weights = np.repeat([1 / T["turn"] ** 2, 1 / T["shift"] ** 2], 3) * per_second
-        bands = difference_bands(times, np.tile(weights * 0.02, (len(times) - 1, 1)), np.tile(weights, (len(times) - 2, 1)))
+        bands = difference_bands(
+            times, np.tile(weights * 0.02, (len(times) - 1, 1)), np.tile(weights, (len(times) - 2, 1))
+        )
         turning = matrix_to_rotvec(placement.rotations[1:] @ placement.rotations[:-1].mT)
         path = np.column_stack([np.vstack([np.zeros(3), turning.cumsum(0)]), placement.positions])
         blocks, border = bands[..., None] * np.eye(6), sums[:, :6, 6:].copy()
@@ -69,17 +75,33 @@ def changed(placement: Placement, change: Change, pivot: np.ndarray) -> Placemen
     rotation, lever = rotvec_to_matrix(turn), placement.positions - pivot
     positions = pivot + apply(rotation, lever) + shift - np.cross(turn, lever)
     lens = placement.lens and replace(placement.lens, focal=placement.lens.focal * float(np.clip(1 + zoom, 0.7, 1.4)))
-    return replace(placement, rotations=rotation @ placement.rotations, positions=positions, lens=lens, offset=placement.offset + offset)
+    return replace(
+        placement,
+        rotations=rotation @ placement.rotations,
+        positions=positions,
+        lens=lens,
+        offset=placement.offset + offset,
+    )
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _jacobian(frames: np.ndarray, sites: np.ndarray, normals: np.ndarray, by_focal: np.ndarray, places: np.ndarray, velocities: np.ndarray, origins: np.ndarray) -> np.ndarray:
+def _jacobian(
+    frames: np.ndarray,
+    sites: np.ndarray,
+    normals: np.ndarray,
+    by_focal: np.ndarray,
+    places: np.ndarray,
+    velocities: np.ndarray,
+    origins: np.ndarray,
+) -> np.ndarray:
     jacobian = np.zeros((len(frames), 8))
     for r in range(len(frames)):
         t, site = frames[r], sites[r]
         for a in range(3):
             b, c = (a + 1) % 3, (a + 2) % 3
-            jacobian[r, a] = (places[t, site, c] - origins[t, c]) * normals[r, b] - (places[t, site, b] - origins[t, b]) * normals[r, c]
+            jacobian[r, a] = (places[t, site, c] - origins[t, c]) * normals[r, b] - (
+                places[t, site, b] - origins[t, b]
+            ) * normals[r, c]
             jacobian[r, 3 + a] = -normals[r, a]
             jacobian[r, 7] += normals[r, a] * velocities[t, site, a]
         jacobian[r, 6] = by_focal[r]
@@ -87,7 +109,9 @@ def _jacobian(frames: np.ndarray, sites: np.ndarray, normals: np.ndarray, by_foc
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _accumulate(sums: np.ndarray, frames: np.ndarray, jacobian: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> None:
+def _accumulate(
+    sums: np.ndarray, frames: np.ndarray, jacobian: np.ndarray, residuals: np.ndarray, weights: np.ndarray
+) -> None:
     for r in range(len(frames)):
         for a in range(8):
             scaled = weights[r] * jacobian[r, a]

@@ -22,11 +22,28 @@ class Rows:
         return cls(*(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(cls)))
 
     @classmethod
-    def of(cls, frames: np.ndarray, sites: np.ndarray, normals: np.ndarray, residuals: np.ndarray, weights: np.ndarray, by_focal: np.ndarray | float = 0.0) -> "Rows":
+    def of(
+        cls,
+        frames: np.ndarray,
+        sites: np.ndarray,
+        normals: np.ndarray,
+        residuals: np.ndarray,
+        weights: np.ndarray,
+        by_focal: np.ndarray | float = 0.0,
+    ) -> "Rows":
         """From arrays that broadcast to the shape of `residuals`, keeping the rows that have weight."""
         used = np.broadcast_to(weights > 0, residuals.shape)
-        frames, sites, residuals, weights, by_focal = (np.broadcast_to(x, used.shape)[used] for x in (frames, sites, residuals, weights, by_focal))
-        return cls(frames, sites, np.broadcast_to(normals, (*used.shape, 3))[used].astype(float), residuals.astype(float), weights.astype(float), by_focal)
+        frames, sites, residuals, weights, by_focal = (
+            np.broadcast_to(x, used.shape)[used] for x in (frames, sites, residuals, weights, by_focal)
+        )
+        return cls(
+            frames,
+            sites,
+            np.broadcast_to(normals, (*used.shape, 3))[used].astype(float),
+            residuals.astype(float),
+            weights.astype(float),
+            by_focal,
+        )
 
 
 def softened(squared: np.ndarray, scale: float) -> np.ndarray:
@@ -34,7 +51,9 @@ def softened(squared: np.ndarray, scale: float) -> np.ndarray:
     return 1 / (1 + squared / scale**2)
 
 
-def joint_rows(frames: np.ndarray, joints: np.ndarray, targets: np.ndarray, axes: np.ndarray, errors: np.ndarray, trust: float) -> Rows:
+def joint_rows(
+    frames: np.ndarray, joints: np.ndarray, targets: np.ndarray, axes: np.ndarray, errors: np.ndarray, trust: float
+) -> Rows:
     """Pull joints (N, 24, 3) to targets whose errors (N, 24, 3) are along the columns of `axes` (N, 3, 3)."""
     residuals = (joints - targets) @ axes
     weights = trust * softened(np.square(residuals / errors).mean(-1, keepdims=True), 3) / errors**2

@@ -24,7 +24,9 @@ def reconsidered(placement: Placement, sums: np.ndarray, times: np.ndarray, pivo
     hessians = about_sensor.mT @ sums[:, :6, :6] @ about_sensor
     middle = np.searchsorted(np.cumsum(sums[:, 3, 3]), sums[:, 3, 3].sum() / 2)
     turns = free.rotations[middle] @ free.rotations.mT
-    twists = np.column_stack([matrix_to_rotvec(turns), apply(turns, pivot - free.positions) + free.positions[middle] - pivot])
+    twists = np.column_stack(
+        [matrix_to_rotvec(turns), apply(turns, pivot - free.positions) + free.positions[middle] - pivot]
+    )
     best = -np.linalg.solve(hessians.sum(0) + np.eye(6), apply(hessians, twists).sum(0))
     squared = np.einsum("ti,tij,tj->", twists + best, hessians, twists + best) / np.einsum("tii->", hessians[:, 3:, 3:])
     if (squared > STILL**2) == placement.moving:

@@ -22,7 +22,9 @@ FREEDOM[[4, 5]], FREEDOM[[18, 19]], FREEDOM[[13, 14]] = (0.4, 0.08, 0.05), (0.15
 
 
 class Subject:
-    def __init__(self, bank: Bank, person: dict[int, Sighting], estimator: Estimator, sites: Sites, height: float | None) -> None:
+    def __init__(
+        self, bank: Bank, person: dict[int, Sighting], estimator: Estimator, sites: Sites, height: float | None
+    ) -> None:
         self.bank, self.person, self.sites = bank, person, sites
         views = bank.resampled(person)
         consensus = bank.consensus(views)
@@ -43,34 +45,52 @@ class Subject:
         rotations[:, 0] = turns
         rotations = rotations if self.observed.all() else nearest_rotation(filled(rotations))
         self.targets = filled(joints @ turns.mT + shifts[:, None])
-        waits = np.abs(self.times - self.times[self.observed][np.round(filled(np.arange(len(joints)) * 1.0)).astype(int)])
+        waits = np.abs(
+            self.times - self.times[self.observed][np.round(filled(np.arange(len(joints)) * 1.0)).astype(int)]
+        )
         self.errors = filled(errors) + 0.4 * waits[:, None]
         self.place_error = filled(np.sqrt(np.einsum("nii->n", consensus.spread)))
         self.pose = Pose(rotations, self.targets[:, 0], self.fused.betas)
 
-        betas, stiffness = self.fused.betas, np.eye(10) * T["shape"] * len(joints) * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1)
+        betas, stiffness = (
+            self.fused.betas,
+            np.eye(10)
+            * T["shape"]
+            * len(joints)
+            * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1),
+        )
         if height is not None:
-            slope = np.array([sites.body.height(betas + 0.1 * step) - sites.body.height(betas) for step in np.eye(10)]) * 10
+            slope = (
+                np.array([sites.body.height(betas + 0.1 * step) - sites.body.height(betas) for step in np.eye(10)]) * 10
+            )
             betas = betas + slope * (height - sites.body.height(betas)) / (slope @ slope)
             stiffness = stiffness + 1e9 * np.outer(slope, slope)
             scale = height / sites.body.height(self.fused.betas)
             self.targets, self.pose = self.targets * scale, Pose(rotations, self.pose.trans * scale, betas)
-        self.prior = Prior(rotations, np.broadcast_to(T["rot"] / FREEDOM**2, (len(self.times), 24, 3)).copy(), betas, stiffness)
+        self.prior = Prior(
+            rotations, np.broadcast_to(T["rot"] / FREEDOM**2, (len(self.times), 24, 3)).copy(), betas, stiffness
+        )
         self.set_pose(self.pose, surface=False)
         for _ in range(2):  # turn the pose until its joints meet the network's
             self.step([self._network_rows(self.targets, 1.0)], surface=False)
 
     def resample(self) -> None:
         """Bring the sightings onto the person's frames, by the sensors' present offsets."""
-        views = (sighting.at(self.times - self.bank.placements[sensor].offset) for sensor, sighting in self.person.items())
+        views = (
+            sighting.at(self.times - self.bank.placements[sensor].offset) for sensor, sighting in self.person.items()
+        )
         self.views = [(at, self.frames[at], view) for at, view in views if len(at)]
 
     def set_pose(self, pose: Pose, surface: bool) -> None:
         self.pose, self.posture = pose, self.sites.body.posture(pose.rotations, pose.trans, pose.betas)
-        self.places = self.sites.posed(pose.betas, self.posture, surface and any(view.by_lidar for *_, view in self.views))
+        self.places = self.sites.posed(
+            pose.betas, self.posture, surface and any(view.by_lidar for *_, view in self.views)
+        )
 
     def step(self, rows: list[Rows], surface: bool) -> None:
-        self.set_pose(body_step(self.sites, self.pose, self.posture, self.places, Rows.stack(rows), self.prior), surface)
+        self.set_pose(
+            body_step(self.sites, self.pose, self.posture, self.places, Rows.stack(rows), self.prior), surface
+        )
 
     def evidence(self, slack: float) -> dict[int, Rows]:
         """Each sensor's rows about the present pose."""
@@ -80,11 +100,24 @@ class Subject:
             placement = self.bank.placements[view.sensor]
             if placement.lens is not None:
                 keypoints = self.places[at, KEYPOINT_SITES:VERTEX_SITES]
-                found[view.sensor] = keypoint_rows(at, frames, keypoints, view.measured, placement, placement.lens, slack)
+                found[view.sensor] = keypoint_rows(
+                    at, frames, keypoints, view.measured, placement, placement.lens, slack
+                )
                 continue
             rows = [lidar_joint_rows(at, frames, self.posture.joints, view, placement)]
             if normals is not None:
-                rows.append(surface_rows(at, frames, self.places[:, VERTEX_SITES:], normals, self.sites.vertex_parts, view, placement, slack))
+                rows.append(
+                    surface_rows(
+                        at,
+                        frames,
+                        self.places[:, VERTEX_SITES:],
+                        normals,
+                        self.sites.vertex_parts,
+                        view,
+                        placement,
+                        slack,
+                    )
+                )
             found[view.sensor] = Rows.stack(rows)
         return found
 
@@ -101,7 +134,9 @@ class Subject:
         return np.hypot(self.errors, 0.5 * self.place_error[:, None])
 
     def velocities(self) -> np.ndarray:
-        return np.gradient(self.places, self.times, axis=0).astype(np.float32) if len(self.times) > 1 else 0 * self.places
+        return (
+            np.gradient(self.places, self.times, axis=0).astype(np.float32) if len(self.times) > 1 else 0 * self.places
+        )
 
     def smooth_like_the_motion(self) -> None:
         """Hold each joint as steady as its own motion suggests: firmly where it is still, loosely where it is lively."""
@@ -119,7 +154,9 @@ class Subject:
         slack = T["acc"] + T["acck"] * np.minimum(0.5 * surge, 6 * pace)
         still = T["vel"] / (0.15 + 30 * speed**2) ** 2
         weights = still * joined[:, None], (joined[1:] & joined[:-1])[:, None] / slack**2
-        self.prior = replace(self.prior, smoothness=difference_bands(self.times, *(np.repeat(w, 3, 1) for w in weights)))
+        self.prior = replace(
+            self.prior, smoothness=difference_bands(self.times, *(np.repeat(w, 3, 1) for w in weights))
+        )
 
 
 def _bridged(frames: np.ndarray, times: np.ndarray) -> np.ndarray:

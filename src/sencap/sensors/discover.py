@@ -35,10 +35,14 @@ def open_recordings(paths: Sequence[Path], settings: Settings) -> list[Recording
             raise InputError(f"{path}: {cause}; sencap reads {SUPPORTED}")
         sources += found
     if not 0 < len(sources) <= MAX_SENSORS:
-        raise InputError(f"{len(sources)} sensors given, and it takes 1 to {MAX_SENSORS}; give a folder of scans as the folder")
+        raise InputError(
+            f"{len(sources)} sensors given, and it takes 1 to {MAX_SENSORS}; give a folder of scans as the folder"
+        )
     names = _names(sources)
     settings.check_names(names)
-    chosen = [(source, name) for source, name in zip(sources, names, strict=True) if name in (settings.sensors or names)]
+    chosen = [
+        (source, name) for source, name in zip(sources, names, strict=True) if name in (settings.sensors or names)
+    ]
     recordings = [_recording(source, name, for_sensor(settings.fps, name)) for source, name in chosen]
     reference = next((recording for recording in recordings if recording.kind == "lidar"), recordings[0])
     return [reference, *(recording for recording in recordings if recording is not reference)]
@@ -90,7 +94,10 @@ def _in_folder(folder: Path, depth: int) -> Iterator[_Source]:
 def _names(sources: Sequence[_Source]) -> list[str]:
     """Each sensor's file or folder name, with as much of its path as tells it from the others."""
     paths = [source.path.resolve() for source in sources]
-    parts = [(*path.parts[1:-1], path.name if path.is_dir() else path.stem, source.kind) for path, source in zip(paths, sources, strict=True)]
+    parts = [
+        (*path.parts[1:-1], path.name if path.is_dir() else path.stem, source.kind)
+        for path, source in zip(paths, sources, strict=True)
+    ]
     for source, whole in zip(sources, parts, strict=True):
         if parts.count(whole) > 1:
             raise InputError(f"{source.path}: given twice")

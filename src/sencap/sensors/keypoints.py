@@ -63,7 +63,9 @@ def _points(path: Path, values: Any) -> np.ndarray:
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path}: keypoints must be numbers in threes: x, y, confidence") from error
     if len(points) not in LAYOUTS:
-        raise InputError(f"{path}: {len(points)} keypoints a person is no known layout ({', '.join(map(str, LAYOUTS))})")
+        raise InputError(
+            f"{path}: {len(points)} keypoints a person is no known layout ({', '.join(map(str, LAYOUTS))})"
+        )
     found = (np.abs(points) < 1e6).all(1) & points[:, :2].any(1) & (points[:, 2] > 0)
     return np.where(found[:, None], points, 0)
 
@@ -91,7 +93,11 @@ def _layout(path: Path, points: np.ndarray) -> list[int]:
 
     def extent(chosen: np.ndarray) -> np.ndarray:
         found = chosen[..., 2:] > 0
-        return (chosen[..., :2].max(1, where=found, initial=-1e6) - chosen[..., :2].min(1, where=found, initial=1e6)).max(1).clip(0)
+        return (
+            (chosen[..., :2].max(1, where=found, initial=-1e6) - chosen[..., :2].min(1, where=found, initial=1e6))
+            .max(1)
+            .clip(0)
+        )
 
     (best, order), (other, _) = sorted((extent(points[:, order[:5]]).sum(), order) for order in layouts.values())
     if other < 1.5 * best or other == 0:

@@ -72,7 +72,9 @@ def order_frames(path: Path, name: str, labels: Sequence[str], fps: float | None
         if number is None:
             raise InputError(f"{path}: {label!r} has no frame number or time in its name")
         if number in numbered:
-            raise InputError(f"{path}: {numbered[number]!r} and {label!r} have the same number; give each sensor a folder")
+            raise InputError(
+                f"{path}: {numbered[number]!r} and {label!r} have the same number; give each sensor a folder"
+            )
         numbered[number] = label
     if min(numbered) >= UNIX_TIME:
         unit = Decimal(1000) ** ((min(numbered).adjusted() - 9) // 3)  # seconds down to nanoseconds
@@ -80,7 +82,9 @@ def order_frames(path: Path, name: str, labels: Sequence[str], fps: float | None
     elif max(numbered) >= UNIX_TIME:
         raise InputError(f"{path}: names mix frame numbers with Unix times ({numbered[min(numbered)]!r})")
     elif fps is None and len(labels) > 1:
-        raise InputError(f"{path}: its frames are numbered and carry no times; give the rate with --fps, or --fps {name}=10")
+        raise InputError(
+            f"{path}: its frames are numbered and carry no times; give the rate with --fps, or --fps {name}=10"
+        )
     else:
         times = np.array([float(number) / fps if fps else 0.0 for number in numbered])
     order = times.argsort()

@@ -28,9 +28,13 @@ def read_rig(path: Path, reference: str) -> dict[str, KnownSensor]:
                 if not (np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=0.01) and np.linalg.det(pose) > 0):
                     raise ValueError(f"the pose of {sensor['name']!r} is not a rotation and a shift")
                 focal, size = sensor.get("focal_length"), sensor.get("image_size")
-                known[str(sensor["name"])] = KnownSensor(pose, focal and float(focal), size and (int(size[0]), int(size[1])))
+                known[str(sensor["name"])] = KnownSensor(
+                    pose, focal and float(focal), size and (int(size[0]), int(size[1]))
+                )
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path}: not a rig with 'sensors', each with a name and a 4x4 reference_from_sensor ({error})") from error
+        raise InputError(
+            f"{path}: not a rig with 'sensors', each with a name and a 4x4 reference_from_sensor ({error})"
+        ) from error
     if reference not in known:
         raise InputError(f"{path}: has no fixed pose for the reference sensor, {reference!r}")
     return known

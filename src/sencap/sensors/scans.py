@@ -37,7 +37,9 @@ def _read_pcd(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     fields = {name.lower(): data[name] for name in data.dtype.names or ()}
     if not fields.keys() >= set("xyz"):
         raise ValueError("it has no x, y and z fields")
-    return np.column_stack([fields[axis] for axis in "xyz"]), next((fields[n] for n in TIME_FIELDS if n in fields), None)
+    return np.column_stack([fields[axis] for axis in "xyz"]), next(
+        (fields[n] for n in TIME_FIELDS if n in fields), None
+    )
 
 
 def _read_bin(path: Path) -> tuple[np.ndarray, None]:

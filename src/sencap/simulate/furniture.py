@@ -10,7 +10,9 @@ from sencap.simulate.meshes import OTHER, Mesh, join, random_object, shape
 Random = np.random.Generator
 
 
-def standing(kind: str, size: np.ndarray | tuple[float, float, float], x: float = 0, y: float = 0, z: float = 0) -> Mesh:
+def standing(
+    kind: str, size: np.ndarray | tuple[float, float, float], x: float = 0, y: float = 0, z: float = 0
+) -> Mesh:
     """A shape whose underside is at `z`."""
     return shape(kind, size, (x, y, z + size[2] / 2))
 
@@ -68,7 +70,9 @@ def car(rng: Random) -> Mesh:
     length, width, height = rng.uniform((3.2, 1.5, 0.5), (5, 2, 0.9))
     pieces = [standing("box", (length, width, height), z=0.25)]
     pieces.append(standing("cone", (length * 0.7, width, rng.uniform(0.4, 1)), -0.3, z=0.25 + height))
-    return join(pieces + [standing("ball", (0.7, 0.3, 0.65), x * length, y * width) for x in (-0.3, 0.3) for y in (-0.45, 0.45)])
+    return join(
+        pieces + [standing("ball", (0.7, 0.3, 0.65), x * length, y * width) for x in (-0.3, 0.3) for y in (-0.45, 0.45)]
+    )
 
 
 def plant(rng: Random) -> Mesh:
@@ -78,7 +82,9 @@ def plant(rng: Random) -> Mesh:
     spots = directions / np.linalg.norm(directions, axis=-1, keepdims=True) * rng.random((len(directions), 1, 1)) ** 0.3
     if rng.random() < 0.4:  # clipped square, and dense
         size[1], trunk, spots = rng.uniform(0.6, 3), 0.0, rng.uniform(-1, 1, (rng.integers(400, 1200), 1, 3))
-    leaves = spots * size / 2 + (0, 0, trunk + size[2] * 0.45) + rng.normal(0, rng.uniform(0.03, 0.1), (len(spots), 3, 3))
+    leaves = (
+        spots * size / 2 + (0, 0, trunk + size[2] * 0.45) + rng.normal(0, rng.uniform(0.03, 0.1), (len(spots), 3, 3))
+    )
     faces = np.arange(3 * len(leaves), dtype=np.int32).reshape(-1, 3)
     crown = Mesh(leaves.reshape(-1, 3).astype(np.float32), faces, np.full(len(faces), OTHER))
     girth = rng.uniform(0.05, 0.4)
@@ -91,7 +97,9 @@ def frame(rng: Random) -> Mesh:
     for _ in range(rng.integers(4, 12)):
         girth = rng.uniform(0.03, 0.08) if rng.random() < 0.7 else rng.uniform(0.1, 0.35)
         rod = shape(_any_shape(rng), (girth, girth, rng.uniform(0.3, 1.1)))
-        pieces.append(rod.moved(rotvec_to_matrix(rng.normal(0, 0.7, 3)), extent * (rng.random(3) * 0.8 - (0.4, 0.4, 0))))
+        pieces.append(
+            rod.moved(rotvec_to_matrix(rng.normal(0, 0.7, 3)), extent * (rng.random(3) * 0.8 - (0.4, 0.4, 0)))
+        )
     return join(pieces)
 
 
@@ -103,14 +111,36 @@ def jumble(rng: Random) -> Mesh:
 def heap(rng: Random) -> Mesh:
     """Things that stand together and hide each other's outlines, as they do along a street."""
     kinds = (pole, container, seat, fence, plant, frame, frame)
-    return join([kinds[index](rng).moved(about(2, rng.uniform(0, 7)), rng.normal(0, 0.3, 3) * (1, 1, 0)) for index in rng.integers(len(kinds), size=2)])
+    return join(
+        [
+            kinds[index](rng).moved(about(2, rng.uniform(0, 7)), rng.normal(0, 0.3, 3) * (1, 1, 0))
+            for index in rng.integers(len(kinds), size=2)
+        ]
+    )
 
 
 def _any_shape(rng: Random) -> str:
     return ("box", "box", "cylinder", "cone", "ball")[rng.integers(5)]
 
 
-THINGS: tuple[Callable[[Random], Mesh], ...] = (pole, pole, container, container, seat, wall, wall, fence, car, plant, plant, frame, frame, jumble, heap, heap)
+THINGS: tuple[Callable[[Random], Mesh], ...] = (
+    pole,
+    pole,
+    container,
+    container,
+    seat,
+    wall,
+    wall,
+    fence,
+    car,
+    plant,
+    plant,
+    frame,
+    frame,
+    jumble,
+    heap,
+    heap,
+)
 
 
 def random_thing(rng: Random, spot: np.ndarray) -> Mesh:

@@ -99,8 +99,10 @@ class Library:
         if rng.random() < 0.5:
             poses, trans = mirror_pose(poses), trans * [-1, 1, 1]
         before, after = rotvec_to_matrix(poses)
-        return Motion(_orthonormal(before + (after - before) * blend[:, None, None, None]),
-                      trans[0] + (trans[1] - trans[0]) * blend[:, None])
+        return Motion(
+            _orthonormal(before + (after - before) * blend[:, None, None, None]),
+            trans[0] + (trans[1] - trans[0]) * blend[:, None],
+        )
 
     def vary(self, rng: np.random.Generator, body: Body, betas: np.ndarray, times: np.ndarray) -> Motion:
         """A stretch at another pace, bent at random, and sometimes with arms from elsewhere."""

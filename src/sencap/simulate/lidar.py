@@ -83,7 +83,11 @@ def _strokes(seed: int, window: Window, step: float, lowest: float, beam_step: f
             dx, dy = step * np.cos(heading), step * np.sin(heading)
         x, y, dx, dy = (x + dx) % width, (y + dy) % height, dx - curve * dy, dy + curve * dx
         flat = np.cos(window[2] + y)
-        rays[r, 0], rays[r, 1], rays[r, 2] = flat * np.cos(window[0] + x), flat * np.sin(window[0] + x), np.sin(window[2] + y)
+        rays[r, 0], rays[r, 1], rays[r, 2] = (
+            flat * np.cos(window[0] + x),
+            flat * np.sin(window[0] + x),
+            np.sin(window[2] + y),
+        )
         moments[r] = moment
     return rays, moments
 
@@ -98,7 +102,13 @@ def _meet_floor(rays: np.ndarray, ranges: np.ndarray, hits: np.ndarray, floor: n
 
 @numba.njit(cache=True, nogil=True)
 def _returns(
-    rays: np.ndarray, ranges: np.ndarray, hits: np.ndarray, moments: np.ndarray, noise: float, dropout: float, trailing: float
+    rays: np.ndarray,
+    ranges: np.ndarray,
+    hits: np.ndarray,
+    moments: np.ndarray,
+    noise: float,
+    dropout: float,
+    trailing: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     points, kept, count = np.empty((len(rays), 3), np.float32), np.empty(len(rays), np.int64), 0
     for r in range(len(rays)):

@@ -81,7 +81,9 @@ def random_object(rng: np.random.Generator, size: float) -> Mesh:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def cast(rays: np.ndarray, ranges: np.ndarray, hits: np.ndarray, vertices: np.ndarray, faces: np.ndarray, parts: np.ndarray) -> None:
+def cast(
+    rays: np.ndarray, ranges: np.ndarray, hits: np.ndarray, vertices: np.ndarray, faces: np.ndarray, parts: np.ndarray
+) -> None:
     """Shorten `ranges` (R,) of unit `rays` (R, 3) from the origin where they meet the mesh, and note its part in `hits`.
 
     Rays and vertices are projected onto a plane that faces the mesh, where rays are points in a grid of cells and each

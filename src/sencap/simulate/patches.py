@@ -32,7 +32,11 @@ def random_patch(rng: np.random.Generator, actors: Sequence[Actor]) -> Patch:
         actor, spot = actors[rng.integers(len(actors))], middle + rng.uniform(-1.3, 1.3, 2)
         if (np.linalg.norm(pelvises - spot, axis=1) > 0.45).all():
             turn = about(2, rng.uniform(0, 2 * np.pi))
-            shift = np.append(spot, rng.exponential(0.15) * (rng.random() < 0.2)) - turn @ actor.joints[0, 0] * (1, 1, 0)
+            shift = np.append(spot, rng.exponential(0.15) * (rng.random() < 0.2)) - turn @ actor.joints[0, 0] * (
+                1,
+                1,
+                0,
+            )
             meshes.append(actor.mesh.at(0).labelled(len(pelvises)).moved(turn, shift))
             pelvises = np.vstack([pelvises, spot])
     for _ in range(rng.integers(1, 6)):

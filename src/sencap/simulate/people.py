@@ -34,7 +34,9 @@ def random_betas(rng: np.random.Generator) -> np.ndarray:
     return rng.normal(0, 1, 10).clip(-2.5, 2.5)
 
 
-def random_actor(rng: np.random.Generator, body: Body, library: Library | None, times: np.ndarray, generated: float) -> Actor:
+def random_actor(
+    rng: np.random.Generator, body: Body, library: Library | None, times: np.ndarray, generated: float
+) -> Actor:
     """Anybody, doing anything. `generated` is the chance of generated motion, if there is a library of recorded."""
     betas = random_betas(rng)
     if library is None or rng.random() < generated:

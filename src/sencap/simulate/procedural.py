@@ -24,7 +24,9 @@ RUN = {
     "elbow": (76, 78, 88, 100, 108, 106, 98, 88, 80, 76),
 }
 ARM_COLUMNS = sum((COLUMNS[name] for name in ("arm", "arm_out", "arm_twist", "elbow", "palm", "wrist")), [])
-FLESH = np.array([10, 9, 9, 10, 5, 5, 10, 7, 7, 10, 1.5, 1.5, 6, 7, 7, 10, 5, 5, 4, 4, 3, 3, 2, 2]) / 100  # round each joint
+FLESH = (
+    np.array([10, 9, 9, 10, 5, 5, 10, 7, 7, 10, 1.5, 1.5, 6, 7, 7, 10, 5, 5, 4, 4, 3, 3, 2, 2]) / 100
+)  # round each joint
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,9 @@ def on_floor(body: Body, betas: np.ndarray, rotations: np.ndarray) -> Motion:
     return Motion(rotations, np.column_stack([np.vstack([[0, 0], steps.cumsum(0)]), -lowest]))
 
 
-def generate(rng: np.random.Generator, body: Body, betas: np.ndarray, times: np.ndarray, kind: str, turning: float = 0.0) -> Motion:
+def generate(
+    rng: np.random.Generator, body: Body, betas: np.ndarray, times: np.ndarray, kind: str, turning: float = 0.0
+) -> Motion:
     """Motion at `times` (T,). The kind is "walking", "running", "waving" (while walking) or a family of stances."""
     if kind not in ("walking", "running", "waving"):
         return on_floor(body, betas, angles_to_rotations(stance_angles(rng, times, kind)))

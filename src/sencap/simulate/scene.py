@@ -79,11 +79,16 @@ def write_scene(plan: Plan, folder: Path) -> Truth:
     folder.mkdir(parents=True, exist_ok=True)
     poses, offsets, rates, frames = {}, {}, {}, []
     for index, (name, path) in enumerate(zip(names, paths, strict=True)):
-        is_lidar, late = index < plan.lidars, round(rng.uniform(0.2, 1) * min(plan.late, plan.seconds / 2) * TICKS) * (index > 0)
+        is_lidar, late = (
+            index < plan.lidars,
+            round(rng.uniform(0.2, 1) * min(plan.late, plan.seconds / 2) * TICKS) * (index > 0),
+        )
         rates[name], offsets[name] = plan.lidar_fps if is_lidar else plan.camera_fps, late / TICKS
         frames.append(np.round(np.arange(late, len(clock) - 1, TICKS / rates[name])).astype(int))
         poses[name] = np.eye(4)
-        poses[name][:3] = np.column_stack([path.rotations[0] @ (np.eye(3) if is_lidar else FORWARD_FROM_OPTICAL), path.positions[0]])
+        poses[name][:3] = np.column_stack(
+            [path.rotations[0] @ (np.eye(3) if is_lidar else FORWARD_FROM_OPTICAL), path.positions[0]]
+        )
         if is_lidar:
             _write_scans(rng, folder / name, Lidar(plan.beams, trailing=0.05), path, frames[-1], performers, fixtures)
         else:
@@ -147,29 +152,57 @@ def _fixtures(rng: np.random.Generator, count: int, radius: float, taken: np.nda
         thing = random_thing(rng, spot)
         reach = np.linalg.norm(thing.vertices[:, :2] - spot, axis=1).max()
         # Anything bulky stands behind the sensors, so that they see the people most of the time.
-        if np.linalg.norm(taken - spot, axis=1).min() > reach + 0.7 and (reach < 0.6 or np.linalg.norm(spot) > radius + 5):
+        if np.linalg.norm(taken - spot, axis=1).min() > reach + 0.7 and (
+            reach < 0.6 or np.linalg.norm(spot) > radius + 5
+        ):
             meshes.append(thing)
     return meshes
 
 
-def _write_scans(rng: np.random.Generator, folder: Path, lidar: Lidar, path: Trajectory, ticks: np.ndarray, performers: list[_Performer], fixtures: list[Mesh]) -> None:
+def _write_scans(
+    rng: np.random.Generator,
+    folder: Path,
+    lidar: Lidar,
+    path: Trajectory,
+    ticks: np.ndarray,
+    performers: list[_Performer],
+    fixtures: list[Mesh],
+) -> None:
     folder.mkdir()
     for first in range(0, len(ticks), BLOCK):
         block = path.at(ticks[first : first + BLOCK])
-        meshes = [block.mesh(mesh) for mesh in [performer.at(ticks[first : first + BLOCK]).mesh for performer in performers] + fixtures]
+        meshes = [
+            block.mesh(mesh)
+            for mesh in [performer.at(ticks[first : first + BLOCK]).mesh for performer in performers] + fixtures
+        ]
         for frame in range(len(block.positions)):
             points = lidar.scan(rng, [mesh.at(frame) for mesh in meshes], block.floor(frame))[0]
             PointCloud.from_xyz_points(points).save(folder / f"{first + frame:06}.pcd")
 
 
-def _write_keypoints(rng: np.random.Generator, file: Path, path: Trajectory, ticks: np.ndarray, performers: list[_Performer], fixtures: list[Mesh]) -> None:
+def _write_keypoints(
+    rng: np.random.Generator,
+    file: Path,
+    path: Trajectory,
+    ticks: np.ndarray,
+    performers: list[_Performer],
+    fixtures: list[Mesh],
+) -> None:
     camera, results = Camera(focal=rng.uniform(1100, 1600)), []
     for first in range(0, len(ticks), BLOCK):
-        block, actors = path.at(ticks[first : first + BLOCK]), [performer.at(ticks[first : first + BLOCK]) for performer in performers]
+        block, actors = (
+            path.at(ticks[first : first + BLOCK]),
+            [performer.at(ticks[first : first + BLOCK]) for performer in performers],
+        )
         meshes = [block.mesh(mesh) for mesh in [actor.mesh for actor in actors] + fixtures]
         found = [camera.detect(rng, block.points(actor.keypoints), meshes) for actor in actors]
         results += [
-            {"image_id": first + frame, "category_id": 1, "keypoints": person.round(2).ravel().tolist(), "score": round(person[:, 2].mean(), 2)}
+            {
+                "image_id": first + frame,
+                "category_id": 1,
+                "keypoints": person.round(2).ravel().tolist(),
+                "score": round(person[:, 2].mean(), 2),
+            }
             for frame in range(len(block.positions))
             for index in rng.permutation(len(actors))
             if (person := found[index][frame]).any()

@@ -71,13 +71,17 @@ def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighb
         more = _crops(rng, lidar, other, actor, world, margin, False, times, sweep)
         turns = path.rotations.mT @ other.rotations
         shifts = path.points(other.positions[:, None])[:, 0] + rng.normal(0, log_uniform(rng, 0.004, 0.07), 3)
-        clouds = [np.vstack([a, b @ turn.T + shift]) for a, b, turn, shift in zip(clouds, more[0], turns, shifts, strict=True)]
+        clouds = [
+            np.vstack([a, b @ turn.T + shift]) for a, b, turn, shift in zip(clouds, more[0], turns, shifts, strict=True)
+        ]
         parts = [np.concatenate(pair) for pair in zip(parts, more[1], strict=True)]
 
     lowest = rng.uniform(0.02, 0.16) if (levelled or rng.random() < 0.2) and not has_floor else -1  # ground removal
     reflects = np.ones(FLOOR + 1)
     if rng.random() < 0.1:  # dark trousers, tops or hair
-        reflects[[[1, 2, 4, 5, 7, 8], [0, 3, 6, 9, 13, 14, 16, 17, 18, 19], [15]][rng.integers(3)]] = rng.uniform(0.1, 0.6)
+        reflects[[[1, 2, 4, 5, 7, 8], [0, 3, 6, 9, 13, 14, 16, 17, 18, 19], [15]][rng.integers(3)]] = rng.uniform(
+            0.1, 0.6
+        )
     strays, absent = rng.exponential(2) * (rng.random() < 0.4), _gaps(rng, len(times))
     pelvis = path.points(actor.joints[:, :1])[:, 0]
     for frame, (cloud, part) in enumerate(zip(clouds, parts, strict=True)):
@@ -153,7 +157,9 @@ def random_lidar(rng: np.random.Generator, distance: float, target: np.ndarray) 
     )
 
 
-def _surroundings(rng: np.random.Generator, actor: Actor, times: np.ndarray, path: Trajectory, neighbour: Actor | None) -> list[Mesh]:
+def _surroundings(
+    rng: np.random.Generator, actor: Actor, times: np.ndarray, path: Trajectory, neighbour: Actor | None
+) -> list[Mesh]:
     """Clutter, occluders and other people, as moving meshes in the world."""
     pelvis, still = actor.joints[:, 0], np.tile(np.eye(3), (len(times), 1, 1))
     meshes = []
@@ -170,7 +176,11 @@ def _surroundings(rng: np.random.Generator, actor: Actor, times: np.ndarray, pat
                 place = anchor + beside(0.15 + size / 4, 0.9) + (0, 0, rng.uniform(-0.6, 0.5))
                 meshes.append(random_object(rng, size).moved(still, place - np.outer(~frames, (0, 0, 100))))
     if rng.random() < 0.1:  # a pole, a fence or a car between the sensor and the person
-        size = (0.1, rng.uniform(0.08, 0.35), 6) if rng.random() < 0.4 else (0.1, rng.uniform(0.5, 3), rng.uniform(0.8, 2.2))
+        size = (
+            (0.1, rng.uniform(0.08, 0.35), 6)
+            if rng.random() < 0.4
+            else (0.1, rng.uniform(0.5, 3), rng.uniform(0.8, 2.2))
+        )
         place = (0.85 * pelvis.mean(0) + 0.15 * path.positions.mean(0) + rng.normal(0, 0.25, 3)) * (1, 1, 0)
         screen = shape("box", size).labelled(UNSEEN)
         meshes.append(screen.moved(still @ path.rotations[0], np.tile(place, (len(times), 1))))

@@ -32,11 +32,15 @@ class Bank:
         return [(frames, sighting) for frames, sighting in views if len(frames)]
 
     def consensus(self, views: Sequence[tuple[np.ndarray, Sighting]], owner: int = 0) -> Skeletons:
-        placed = [Skeletons.of(frames, sighting, owner).placed(self.placements[sighting.sensor]) for frames, sighting in views]
+        placed = [
+            Skeletons.of(frames, sighting, owner).placed(self.placements[sighting.sensor]) for frames, sighting in views
+        ]
         return Skeletons.stack(placed).consensus()
 
     def skeletons(self) -> Skeletons:
-        return Skeletons.stack([self.consensus(self.resampled(person), index) for index, person in enumerate(self.people)])
+        return Skeletons.stack(
+            [self.consensus(self.resampled(person), index) for index, person in enumerate(self.people)]
+        )
 
     def add(self, sensor: int, placement: Placement, tracks: Sequence[Sighting]) -> None:
         """Give each stretch of a placed sensor's tracks to the person that it agrees with, or to somebody new."""
@@ -63,7 +67,9 @@ class Bank:
                 self.people.append({sensor: piece})
         self._merge(SHORT_ABSENCE)
 
-    def _claims(self, track: Sighting, resampled: Sighting, own: Skeletons, known: Skeletons) -> list[tuple[float, int, Sighting]]:
+    def _claims(
+        self, track: Sighting, resampled: Sighting, own: Skeletons, known: Skeletons
+    ) -> list[tuple[float, int, Sighting]]:
         """The track cut into stretches, each with the strength of its claim and its owner."""
         rows, partners = same_frame(own, known)
         gains = (1 - mismatch(own, known, rows, partners) / SAME_PERSON).clip(-0.6)
@@ -77,7 +83,9 @@ class Bank:
         labels = _best_path(evidence, SWITCH_SECONDS / step * 0.7)
         starts = np.flatnonzero(np.diff(labels, prepend=-2))
         cuts = np.searchsorted(track.times, (resampled.times[starts[1:] - 1] + resampled.times[starts[1:]]) / 2)
-        pieces = zip(np.split(np.arange(len(labels)), starts[1:]), np.split(np.arange(len(track.times)), cuts), strict=True)
+        pieces = zip(
+            np.split(np.arange(len(labels)), starts[1:]), np.split(np.arange(len(track.times)), cuts), strict=True
+        )
         return [
             (evidence[stretch, labels[stretch[0]]].sum(), candidates[labels[stretch[0]]], track.select(native))
             for stretch, native in pieces
@@ -113,21 +121,35 @@ class Bank:
         if len(rows_a):
             return float(np.median(mismatch(a, b, rows_a, rows_b)) / (0.7 * SAME_PERSON))
         after = np.searchsorted(b.frames, a.frames)
-        rows_a, rows_b = np.tile(np.arange(len(after)), 2), np.concatenate([after - 1, after]).clip(0, len(b.frames) - 1)
+        rows_a, rows_b = (
+            np.tile(np.arange(len(after)), 2),
+            np.concatenate([after - 1, after]).clip(0, len(b.frames) - 1),
+        )
         waits = np.abs(self.times[a.frames[rows_a]] - self.times[b.frames[rows_b]])
         row_a, row_b, wait = rows_a[waits.argmin()], rows_b[waits.argmin()], waits.min()
         gap = a.centres[row_a] - b.centres[row_b]
         spread = 4 * (a.spread[row_a] + b.spread[row_b]) + (0.5 + 1.6 * min(wait, 2.5)) ** 2 * np.eye(3)
-        sizes = [np.median(np.linalg.norm(path.local[:, [4, 7, 15, 3]] - path.local[:, [1, 4, 3, 0]], axis=-1).sum(1)) for path in (a, b)]
-        return float(gap @ np.linalg.solve(spread, gap) + (np.log(sizes[0] / sizes[1]) / 0.15) ** 2 + 0.5 * wait / LONGEST_ABSENCE)
+        sizes = [
+            np.median(np.linalg.norm(path.local[:, [4, 7, 15, 3]] - path.local[:, [1, 4, 3, 0]], axis=-1).sum(1))
+            for path in (a, b)
+        ]
+        return float(
+            gap @ np.linalg.solve(spread, gap)
+            + (np.log(sizes[0] / sizes[1]) / 0.15) ** 2
+            + 0.5 * wait / LONGEST_ABSENCE
+        )
 
 
 def _seen_together(a: dict[int, Sighting], b: dict[int, Sighting]) -> bool:
     """Whether any sensor saw both at once, and apart, for more than a moment, which makes them two people."""
     for first, second in ((a[sensor], b[sensor]) for sensor in a.keys() & b.keys()):
         _, mine, theirs = np.intersect1d(first.times, second.times, return_indices=True)
-        apart = np.linalg.norm((first.joints[mine] - second.joints[theirs]).mean(1), axis=1) > ONE_PLACE * first.by_lidar
-        if apart.sum() > max(min(0.5 / first.interval, 0.5 * len(first.times), 0.5 * len(second.times)), 0.5 * len(apart)):
+        apart = (
+            np.linalg.norm((first.joints[mine] - second.joints[theirs]).mean(1), axis=1) > ONE_PLACE * first.by_lidar
+        )
+        if apart.sum() > max(
+            min(0.5 / first.interval, 0.5 * len(first.times), 0.5 * len(second.times)), 0.5 * len(apart)
+        ):
             return True
     return False
 

@@ -48,7 +48,11 @@ def watch_camera(sensor: int, recording: Recording, estimator: Estimator, lens: 
         apart = np.reshape([track.distances(people, time) for track in live], (len(live), len(people)))
         waits = np.array([time - track.time for track in live])[:, None]
         costs = np.where(apart < 0.3 + np.minimum(2.5 * waits, 0.5), apart + 0.3 * waits, 10)
-        pairs = {found: live[track] for track, found in zip(*linear_sum_assignment(costs), strict=True) if costs[track, found] < 10}
+        pairs = {
+            found: live[track]
+            for track, found in zip(*linear_sum_assignment(costs), strict=True)
+            if costs[track, found] < 10
+        }
         for found, keypoints in enumerate(people):
             if found not in pairs:
                 pairs[found] = _Track(keypoints, centres[found], sizes[found], time)

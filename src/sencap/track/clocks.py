@@ -11,7 +11,9 @@ STEP, WIDEST = 0.1, 8.0  # seconds
 TELLING_JOINTS = [4, 5, 7, 8, 15, 16, 17, 18, 19, 20, 21]
 
 
-def likely_offsets(tracks: Sequence[Sighting], known: Sequence[tuple[Sighting, float]], around: float, count: int = 3) -> list[float]:
+def likely_offsets(
+    tracks: Sequence[Sighting], known: Sequence[tuple[Sighting, float]], around: float, count: int = 3
+) -> list[float]:
     """The offsets within `WIDEST` of `around` at which the tracks move most like the `known` sightings, best first.
 
     Each known sighting comes with its own sensor's offset.
@@ -36,7 +38,9 @@ def _on_grid(sighting: Sighting, offset: float) -> tuple[np.ndarray, np.ndarray]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _likeness(ticks: np.ndarray, poses: np.ndarray, other_ticks: np.ndarray, other_poses: np.ndarray, reach: int) -> np.ndarray:
+def _likeness(
+    ticks: np.ndarray, poses: np.ndarray, other_ticks: np.ndarray, other_poses: np.ndarray, reach: int
+) -> np.ndarray:
     """For each shift, the sum over frames of how much nearer the other's pose is than it is at a typical shift."""
     sums, logs = np.zeros(2 * reach + 1), np.empty(2 * reach + 1)
     for t in range(len(ticks)):

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
+from sencap.estimate.cells import thinned
+
 CELL = 1.0  # metres, of the relief's grid
 THICKNESS = 0.06  # points this near the plane count as on it
 STEEPEST = np.cos(np.radians(55))
@@ -32,12 +34,6 @@ class Ground:
         heights = levelled[:, 2] - self.z_at(levelled)
         above = np.flatnonzero(heights > CLEARANCE)
         return above, np.column_stack([levelled[above], heights[above]])
-
-
-def thinned(points: np.ndarray, voxel: float) -> np.ndarray:
-    """One point in each voxel."""
-    cells = np.floor(points[:, :3] / voxel).astype(np.int64)
-    return points[np.unique((cells[:, 0] << 42) + (cells[:, 1] << 21) + cells[:, 2], return_index=True)[1]]
 
 
 def find_ground(points: np.ndarray) -> Ground:
@@ -97,5 +93,7 @@ def _sample(grid: np.ndarray, corner: np.ndarray, places: np.ndarray) -> np.ndar
         x = min(max((places[n, 0] - corner[0]) / CELL, 0), grid.shape[0] - 1.001)
         y = min(max((places[n, 1] - corner[1]) / CELL, 0), grid.shape[1] - 1.001)
         i, j, u, v = int(x), int(y), x % 1, y % 1
-        values[n] = (1 - u) * ((1 - v) * grid[i, j] + v * grid[i, j + 1]) + u * ((1 - v) * grid[i + 1, j] + v * grid[i + 1, j + 1])
+        values[n] = (1 - u) * ((1 - v) * grid[i, j] + v * grid[i, j + 1]) + u * (
+            (1 - v) * grid[i + 1, j] + v * grid[i + 1, j + 1]
+        )
     return values

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-
 from itertools import pairwise
 
 import numpy as np
@@ -54,11 +53,16 @@ class _Track:
         changes = []
         for first, second in pairwise(dict.fromkeys(frames[:: max(len(frames) // 6, 4)])):
             spot = self.spots[first][:2]
-            a, b = (cloud[np.linalg.norm(cloud[:, :2] - spot, axis=1) < FIRST_RADIUS] for cloud in (self.clouds[first], self.clouds[second]))
+            a, b = (
+                cloud[np.linalg.norm(cloud[:, :2] - spot, axis=1) < FIRST_RADIUS]
+                for cloud in (self.clouds[first], self.clouds[second])
+            )
             if min(len(a), len(b)) >= MIN_POINTS:
                 trees = cKDTree(a), cKDTree(b)
                 tolerance = max(0.06, 1.3 * np.median(trees[0].query(a, 2)[0][:, 1]))
-                changes.append(min((trees[1].query(a)[0] > tolerance).mean(), (trees[0].query(b)[0] > tolerance).mean()))
+                changes.append(
+                    min((trees[1].query(a)[0] > tolerance).mean(), (trees[0].query(b)[0] > tolerance).mean())
+                )
         return len(changes) > 1 and bool(np.median(changes) > 0.1)
 
     def log_odds(self, frames: int, interval: float) -> float:
@@ -91,7 +95,9 @@ def watch_lidar(sensor: int, recording: Recording, estimator: Estimator, max_ran
         follower.advance(view)
     tracks = follower.people()
 
-    def look(track: _Track, skeletons: dict[int, np.ndarray], radius: float, others: Sequence[dict[int, np.ndarray]]) -> Sighting:
+    def look(
+        track: _Track, skeletons: dict[int, np.ndarray], radius: float, others: Sequence[dict[int, np.ndarray]]
+    ) -> Sighting:
         frames = range(min(track.spots), max(track.spots) + 1)
         clouds = [_own_points(track.clouds, frame, skeletons, radius, others) for frame in frames]
         floors = np.array([track.spots[frame][2] if frame in track.spots else np.nan for frame in frames])
@@ -102,7 +108,9 @@ def watch_lidar(sensor: int, recording: Recording, estimator: Estimator, max_ran
     rough = [look(track, own, FIRST_RADIUS, columns) for track, own in zip(tracks, columns, strict=True)]
     skeletons = [dict(zip(np.searchsorted(times, seen.times).tolist(), seen.joints, strict=True)) for seen in rough]
     sightings = [look(track, own, JOINT_RADIUS, skeletons) for track, own in zip(tracks, skeletons, strict=True)]
-    people = [seen for track, seen in zip(tracks, sightings, strict=True) if track.odds + _body_odds(seen) > ENOUGH_ODDS]
+    people = [
+        seen for track, seen in zip(tracks, sightings, strict=True) if track.odds + _body_odds(seen) > ENOUGH_ODDS
+    ]
     return Findings(people, scene.ground.level_from_sensor, -scene.ground.depth, scene.moving)
 
 
@@ -121,11 +129,17 @@ class _Follower:
         expected = np.reshape([track.expected(time) for track in self.live], (-1, 2))
         chances, levelled = self._detect(view, (expected - view.origin[:2]) @ view.turn[:2, :2], time)
         spots = np.column_stack([levelled, view.ground.z_at(levelled)]) @ view.turn.T + view.origin
-        gates = np.array([0.45 + (4.0 if len(track.spots) < 3 else 1.2) * min(time - track.time, 0.8) for track in self.live])
+        gates = np.array(
+            [0.45 + (4.0 if len(track.spots) < 3 else 1.2) * min(time - track.time, 0.8) for track in self.live]
+        )
         apart = cdist(expected, spots[:, :2])
         stale = np.array([min(time - track.time, 0.4) + 0.2 / len(track.spots) for track in self.live])
         costs = np.where(apart < gates[:, None], apart + stale[:, None] + 0.5 * (1 - chances), 10)
-        pairs = {found: self.live[live] for live, found in zip(*linear_sum_assignment(costs), strict=True) if costs[live, found] < 10}
+        pairs = {
+            found: self.live[live]
+            for live, found in zip(*linear_sum_assignment(costs), strict=True)
+            if costs[live, found] < 10
+        }
         for found, (chance, spot) in enumerate(zip(chances, spots, strict=True)):
             if found not in pairs:
                 if chance < SURE or any(np.linalg.norm(spots[other, :2] - spot[:2]) < 0.42 for other in pairs):
@@ -160,12 +174,20 @@ class _Follower:
         if afresh:
             self.quiet, self.quiet_since = cKDTree(seeds[chances[: len(seeds)] < QUIET]), time
         chances, spots = merge_votes(chances[chances > POSSIBLE], spots[chances > POSSIBLE])
-        centred, spots = detect(self.detector, points, spots, height)  # a second opinion, from crops centred on the votes
+        centred, spots = detect(
+            self.detector, points, spots, height
+        )  # a second opinion, from crops centred on the votes
         chances = (chances + centred) / 2
         return merge_votes(chances[centred > POSSIBLE], spots[centred > POSSIBLE])
 
 
-def _own_points(clouds: dict[int, np.ndarray], frame: int, own: dict[int, np.ndarray], radius: float, everyone: Sequence[dict[int, np.ndarray]]) -> np.ndarray:
+def _own_points(
+    clouds: dict[int, np.ndarray],
+    frame: int,
+    own: dict[int, np.ndarray],
+    radius: float,
+    everyone: Sequence[dict[int, np.ndarray]],
+) -> np.ndarray:
     """The points within `radius` of a person's anchors (N, 2 or 3), unless somebody else's are nearer."""
     if frame not in own:
         return np.zeros((0, 3))
@@ -189,7 +211,10 @@ def _body_odds(sighting: Sighting) -> float:
     """Log odds that these are a person's points, by how sure the network is and how many points it gives to the body."""
     body = sighting.measured[..., 3:] < NOT_BODY
     low = sighting.measured[..., :3].min(1, where=body, initial=1e9)
-    if not len(body) or np.median((sighting.measured[..., :3].max(1, where=body, initial=-1e9) - low).max(1)) < SMALLEST_BODY:
+    if (
+        not len(body)
+        or np.median((sighting.measured[..., :3].max(1, where=body, initial=-1e9) - low).max(1)) < SMALLEST_BODY
+    ):
         return -np.inf
     doubt = np.median(sighting.errors.mean((1, 2)))
     share = np.median(body.sum((1, 2)) / (sighting.measured[..., 3] <= NOT_BODY).sum(1))

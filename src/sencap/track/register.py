@@ -66,7 +66,9 @@ def agreement(placement: Placement, own: Skeletons, known: Skeletons) -> Registr
     return _agreement(placement, own, known, *same_frame(own, known))[0]
 
 
-def _agreement(placement: Placement, own: Skeletons, known: Skeletons, rows: np.ndarray, partners: np.ndarray) -> tuple[Registration, np.ndarray]:
+def _agreement(
+    placement: Placement, own: Skeletons, known: Skeletons, rows: np.ndarray, partners: np.ndarray
+) -> tuple[Registration, np.ndarray]:
     gains = np.log(UNRELATED**2 / (mismatch(own.placed(placement), known, rows, partners) ** 2 + NOISE**2))
     chosen = np.argsort(-gains)[: np.count_nonzero(gains > 0)]
     for side in (rows, partners):  # each skeleton keeps only its best partner
@@ -105,10 +107,15 @@ def _fit(own: Skeletons, known: Skeletons, weights: np.ndarray, times: np.ndarra
     sure = 12 * weights / (np.einsum("nii->n", own.spread) + np.einsum("nii->n", known.spread))
     group = np.unique(at, return_inverse=True)[1]  # if the sensor moves, only the people of one moment can be compared
     mine, theirs = (
-        side.centres - (np.column_stack([np.bincount(group, sure * x) for x in side.centres.T]) / np.bincount(group, sure)[:, None])[group]
+        side.centres
+        - (np.column_stack([np.bincount(group, sure * x) for x in side.centres.T]) / np.bincount(group, sure)[:, None])[
+            group
+        ]
         for side in (own, known)
     )
-    rotations = nearest_rotation(products + pooled(sure[:, None, None] * theirs[:, :, None] * mine[:, None], TURN_SECONDS))
+    rotations = nearest_rotation(
+        products + pooled(sure[:, None, None] * theirs[:, :, None] * mine[:, None], TURN_SECONDS)
+    )
     turns = rotations[at]
     information = weights[:, None, None] * np.linalg.inv(turns @ own.spread @ turns.mT + known.spread)
     shifts = information @ (known.centres - apply(turns, own.centres))[..., None]

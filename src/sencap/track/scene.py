@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from sencap.body.rotations import about
 from sencap.errors import InputError
+from sencap.estimate.cells import thinned
 from sencap.estimate.detector import detect, find_seeds
 from sencap.estimate.network import Graph
 from sencap.sensors.recording import Recording
 from sencap.sensors.scans import Scan
-from sencap.track.ground import Ground, find_ground, thinned
+from sencap.track.ground import Ground, find_ground
+from sencap.track.odometry import Odometry
 
 SAMPLES = 7  # scans that are read first, to see what kind of recording this is
 CROP_SIZE = 3.2  # metres: a cloud no wider than this is one person, already cut out
@@ -40,12 +41,16 @@ def sample_scans(recording: Recording) -> list[np.ndarray]:
     if not len(samples[0]):
         raise InputError(f"{recording.path}: its scans hold no points")
     if (distance := np.median(np.linalg.norm(samples[0], axis=1))) > 500:
-        raise InputError(f"{recording.path}: its points are {distance:,.0f} from the origin; scans must be in metres from the sensor")
+        raise InputError(
+            f"{recording.path}: its points are {distance:,.0f} from the origin; scans must be in metres from the sensor"
+        )
     return samples
 
 
 def is_cropped(samples: list[np.ndarray]) -> bool:
-    return bool(np.median([np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() for points in samples]) < CROP_SIZE)
+    return bool(
+        np.median([np.ptp(np.percentile(points, [2, 98], axis=0), axis=0).max() for points in samples]) < CROP_SIZE
+    )
 
 
 class Scene:
@@ -89,29 +94,7 @@ class Scene:
         # Walls slide along themselves unnoticed, so ask how far the worst-matched third of the landmarks has gone.
         slack = 0.05 + 0.003 * np.linalg.norm(landmarks, axis=1)
         later = (cKDTree(self.ground.standing(points)[1][:, :3], balanced_tree=False) for points in samples[1:])
-        return any(np.percentile(tree.query(landmarks, distance_upper_bound=2)[0].clip(max=2) / slack, 65) > 1 for tree in later)
-
-
-class Odometry:
-    """KISS-ICP on levelled scans. The ground sets height and tilt, so only the heading and level position are used."""
-
-    def __init__(self, max_range: float) -> None:
-        from kiss_icp.config import KISSConfig
-        from kiss_icp.kiss_icp import KissICP
-
-        config = KISSConfig()
-        config.data.max_range, config.data.deskew, config.mapping.voxel_size = max_range, False, 0.3
-        self.icp = KissICP(config)
-
-    def advance(self, points: np.ndarray, moments: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The sensor's turn (3, 3) and place (2,). Undoes its motion during the sweep in `points` (N, 4), in place."""
-        step = self.icp.last_delta
-        if moments is not None:
-            spin = np.arctan2(step[1, 0], step[0, 0]) * moments
-            x, y = points[:, 0].copy(), points[:, 1].copy()
-            points[:, 0] += step[0, 3] * moments - spin * y
-            points[:, 1] += step[1, 3] * moments + spin * x
-        if len(points) >= FEWEST_LANDMARKS:
-            self.icp.register_frame(points[:, [0, 1, 3]].astype(float, order="C"), np.zeros(0))
-        pose = self.icp.last_pose
-        return about(2, np.arctan2(pose[1, 0], pose[0, 0])), pose[:2, 3].copy()
+        return any(
+            np.percentile(tree.query(landmarks, distance_upper_bound=2)[0].clip(max=2) / slack, 65) > 1
+            for tree in later
+        )

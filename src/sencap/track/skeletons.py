@@ -36,7 +36,9 @@ class Skeletons:
             sizes[:, 0] += np.square(CAMERA_DEPTH * centres).sum(1)
             variance *= 1.5
         spread = (sighting.views * sizes[:, None]) @ sighting.views.mT
-        return cls(frames, np.full(len(frames), owner), centres, spread, sighting.joints - centres[:, None], 1 / variance)
+        return cls(
+            frames, np.full(len(frames), owner), centres, spread, sighting.joints - centres[:, None], 1 / variance
+        )
 
     @classmethod
     def stack(cls, pieces: Sequence["Skeletons"]) -> "Skeletons":
@@ -48,7 +50,9 @@ class Skeletons:
     def placed(self, placement: Placement) -> "Skeletons":
         turns = placement.rotations[self.frames]
         centres = apply(turns, self.centres) + placement.positions[self.frames]
-        return Skeletons(self.frames, self.owners, centres, turns @ self.spread @ turns.mT, self.local @ turns.mT, self.precision)
+        return Skeletons(
+            self.frames, self.owners, centres, turns @ self.spread @ turns.mT, self.local @ turns.mT, self.precision
+        )
 
     def consensus(self) -> "Skeletons":
         """One skeleton for each owner and frame, in that order, weighting each sensor by its certainty."""
@@ -70,7 +74,9 @@ def same_frame(a: Skeletons, b: Skeletons) -> tuple[np.ndarray, np.ndarray]:
     order = b.frames.argsort(kind="stable")
     first, last = (np.searchsorted(b.frames[order], a.frames, side) for side in ("left", "right"))
     counts = last - first
-    return np.repeat(np.arange(len(a.frames)), counts), order[np.arange(counts.sum()) + np.repeat(last - counts.cumsum(), counts)]
+    return np.repeat(np.arange(len(a.frames)), counts), order[
+        np.arange(counts.sum()) + np.repeat(last - counts.cumsum(), counts)
+    ]
 
 
 def mismatch(a: Skeletons, b: Skeletons, rows_a: np.ndarray, rows_b: np.ndarray) -> np.ndarray:

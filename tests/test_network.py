@@ -1,0 +1,197 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from recordings import performer, record_lidar, stand
+
+import sencap
+from sencap.estimate.inputs import lidar_input
+from sencap.estimate.network import SHIPPED_WEIGHTS, load_weights
+from sencap.learn import losses
+from sencap.learn.batches import Simulator
+from sencap.learn.detector import DetectorTask
+from sencap.learn.export import export_network, import_weights
+from sencap.learn.layers import Time, six_to_matrix
+from sencap.learn.network import Network
+from sencap.learn.pose import PoseTask
+from sencap.learn.recipe import load_recipe, parse_recipe
+from sencap.learn.soap import Soap
+from sencap.learn.train import train
+
+SMALL = {"width": 32, "memory": 16, "encoder": [16, 32]}
+TIMES = np.arange(8) / 10
+
+
+@pytest.fixture(scope="module")
+def batch(body):
+    return Simulator(load_recipe("default"), body, None).batch(
+        np.random.default_rng(3), [[2, 2], [1, 0], [0, 1]], 8, 1.0
+    )
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    network = Network(load_recipe("default").network)
+    import_weights(network, [SHIPPED_WEIGHTS / file for file in PoseTask.files])
+    return network.requires_grad_(False)
+
+
+def test_the_shipped_weights_are_small():
+    assert sum(file.stat().st_size for file in SHIPPED_WEIGHTS.iterdir()) < 15e6
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+@pytest.mark.parametrize(("lookahead", "chunk"), [(None, None), (0, 1), (0.3, 4)])
+@torch.no_grad()
+def test_onnx_agrees_with_pytorch(tmp_path_factory, batch, shipped, name, lookahead, chunk):
+    torch.manual_seed(0)
+    network, folder = (
+        shipped if name == "default" else Network(load_recipe(name).network),
+        tmp_path_factory.mktemp("run"),
+    )
+    for parameter in network.parameters():
+        parameter.copy_(parameter.half())
+    export_network(network, folder)
+    weights, gates = load_weights(folder), np.arange(5) < 3
+    points = batch.lidars["points"][:1].repeat(1, 1, 3, 1)[:, :, : network.recipe.points]
+    cues, keypoints = batch.lidars["cues"][:1], batch.cameras["keypoints"][:1]
+    sights = network.lidar(points, cues, torch.ones(3), Time(chunk)), network.camera(keypoints, Time(chunk))
+    answers = (
+        weights.lidar.sequence(
+            {"points": points[0].numpy(), "cues": cues[0].numpy()}, {"gates": gates}, TIMES, lookahead
+        ),
+        weights.camera.sequence({"keypoints": keypoints[0].numpy()}, {}, TIMES, lookahead),
+    )
+    for sight, answer in zip(sights, answers, strict=True):
+        np.testing.assert_allclose(answer["joints"], sight.joints[-1][0], atol=2e-4)
+        np.testing.assert_allclose(answer["token"], sight.token[0], atol=1e-2)
+    tokens, human, errors = (
+        torch.stack([getattr(s, key) for s in (*sights, sights[0])], 2)
+        for key in ("token", "human_joints", "log_errors")
+    )
+    present, is_lidar = torch.rand(1, 8, 3).round(), torch.tensor([[1.0, 0, 1]])
+    fused = network.fusion(tokens, human, errors, present, is_lidar, Time(chunk))
+    frames = {"tokens": tokens, "human": human, "spread": errors.exp(), "present": present}
+    answer = weights.fusion.sequence(
+        {key: x[0].numpy() for key, x in frames.items()}, {"is_lidar": is_lidar.numpy()}, TIMES, lookahead
+    )
+    np.testing.assert_allclose(answer["rotations"], six_to_matrix(fused.pose)[0], atol=1e-3)
+    np.testing.assert_allclose(answer["betas"], fused.betas[0], atol=1e-3)
+
+
+@torch.no_grad()
+def test_the_detector_agrees_with_its_export(body, rng):
+    task = DetectorTask(body)
+    import_weights(task.network, [SHIPPED_WEIGHTS / "detector.onnx"])
+    crops = task.batch(None, rng, rng)
+    answer = load_weights().detector({key: crops[key].numpy() for key in ("points", "cues")})["answer"]
+    np.testing.assert_allclose(answer, task.network(crops["points"], crops["cues"]), atol=1e-3)
+    assert np.mean((answer[:, 0] > 0) == crops["person"].numpy()) > 0.85
+
+
+@pytest.mark.parametrize(("lookahead", "safe"), [(0, 5), (0.1, 4), (None, 0)])
+def test_later_scans_reach_back_no_further_than_the_lookahead(rng, lookahead, safe):
+    clouds = [rng.normal((6, 0, 0), (0.1, 0.2, 0.5), (300, 3)) for _ in TIMES]
+
+    def joints(clouds):
+        shown = lidar_input(clouds, TIMES, 256, np.full(8, np.nan))
+        frames = {"points": shown.points, "cues": shown.cues}
+        return load_weights().lidar.sequence(frames, {"gates": np.arange(5) < 3}, TIMES, lookahead)["joints"]
+
+    changed = (joints(clouds) != joints(clouds[:5] + [cloud * (1, 2, 1) for cloud in clouds[5:]])).any((1, 2))
+    assert changed.tolist() == [False] * safe + [True] * (8 - safe)
+
+
+@pytest.mark.parametrize("fusion", ["attention", "linear", "sum"])
+@torch.no_grad()
+def test_fusion_ignores_the_order_of_sensors_and_absent_ones(fusion):
+    torch.manual_seed(0)
+    network = Network(parse_recipe({"network": SMALL | {"fusion": fusion}}).network).fusion
+    inputs = [torch.randn(1, 4, 7, *shape) for shape in ((32,), (24, 3), (24, 3))] + [torch.ones(1, 4, 7)]
+    is_lidar = torch.tensor([[1.0, 0, 1, 0, 0, 1, 0]])
+    everything = network(*inputs, is_lidar, Time()).pose
+    inputs[3][:, :, 6] = 0
+    order = [4, 2, 0, 5, 1, 3]
+    without = network(*inputs, is_lidar, Time()).pose
+    torch.testing.assert_close(network(*(x[:, :, order] for x in inputs), is_lidar[:, order], Time()).pose, without)
+    assert not torch.allclose(everything, without)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"fusion": "linear"},
+        {"fusion": "sum"},
+        {"space": "sensor"},
+        {"tracker_steps": 1},
+        {"looks": 2, "rich_tokens": True, "direct_joints": True},
+    ],
+)
+def test_every_ablation_learns_a_batch(batch, changes):
+    torch.manual_seed(0)
+    recipe = load_recipe("paper")
+    network = Network(replace(recipe.network, **SMALL, **changes))
+    parameters, history = list(network.parameters()), []
+    optimiser = [Soap.start(parameter) for parameter in parameters]
+    for _ in range(12):
+        history.append(losses.run(network, batch, recipe.loss)[0])
+        gradients = torch.autograd.grad(history[-1], parameters, materialize_grads=True)
+        for soap, parameter, gradient in zip(optimiser, parameters, gradients, strict=True):
+            soap.step(parameter, gradient, 3e-3, 0)
+    assert history[-1] < 0.8 * history[0]
+
+
+def test_bfloat16_gives_nearly_the_same_loss(batch, shipped):
+    recipe = load_recipe("default").loss
+    with torch.autocast("cpu", torch.bfloat16):
+        rough = losses.run(shipped, batch, recipe)[1]
+    for name, error in losses.run(shipped, batch, recipe)[1].items():
+        assert float(rough[name]) == pytest.approx(float(error), rel=0.1)
+
+
+def test_sensor_dropout_removes_modalities_but_never_everything(body, rng):
+    recipe = parse_recipe({"training": {"sensor_dropout": 0.5, "modality_dropout": 0.5}})
+    kept = Simulator(recipe, body, None).batch(rng, [[1, 2]] * 30, 1, 1.0, dropout=True).people["kept"][:, 0]
+    assert kept.any(1).all() and (kept[:, 0] == 0).any() and (kept[:, 1:] == 0).all(1).any()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[network]\nwdth = 3", "unknown setting"),
+        ("[network]\nfusion = 'max'", "must be"),
+        ("[loss]\nsquared = 1", "bool"),
+        ("[", "mine"),
+    ],
+)
+def test_a_bad_recipe_is_named(tmp_path, text, cause):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(sencap.InputError, match=cause):
+        load_recipe(tmp_path / "mine.toml")
+
+
+def test_a_run_resumes_and_its_weights_capture(tmp_path):
+    paper, run = load_recipe("paper"), tmp_path / "run"
+    recipe = replace(
+        paper, network=replace(paper.network, **SMALL), training=replace(paper.training, frames=24, windows=[8])
+    )
+    first = train(recipe, run, minutes=0.1, device="cpu")
+    second = train(recipe, run, minutes=first["minutes"] + 0.1, device="cpu")
+    assert second["steps"] > first["steps"] > 0
+    assert [json.loads(line)["steps"] for line in (run / "pose.jsonl").read_text().splitlines()] == [
+        first["steps"],
+        second["steps"],
+    ]
+    with pytest.raises(sencap.InputError, match="another network"):
+        train(paper, run, minutes=1)
+    scans = record_lidar(tmp_path / "scans", performer(0, frames=6), stand(0, frames=6))
+    own, usual = (sencap.capture(scans, fps=10, weights=weights).people[0].joints for weights in (run, None))
+    assert np.isfinite(own).all() and 0.01 < np.linalg.norm(own - usual, axis=-1).mean() < 1
+
+
+def test_the_shipped_weights_can_be_trained_further(tmp_path):
+    recipe = parse_recipe({"training": {"frames": 16, "windows": [8]}})
+    assert train(recipe, tmp_path, minutes=0.01, weights=SHIPPED_WEIGHTS)["validation"]["lidar"] < 0.2

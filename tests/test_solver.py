@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from recordings import performer
+
+from sencap.body.rotations import rotvec_to_matrix
+from sencap.refine.banded import back_substitute, difference_bands, eliminate, times_bands
+from sencap.refine.body_step import MOVING, Pose, Prior, Sites, body_step
+from sencap.refine.floor import floor_from_feet
+from sencap.refine.rows import joint_rows
+
+
+@pytest.mark.parametrize("frames", [1, 2, 7])
+def test_the_banded_solver_agrees_with_a_dense_one(rng, frames):
+    size, owner = 4, np.repeat(np.arange(frames), 4)
+    dense = rng.normal(size=(frames * size + 2,) * 2)
+    dense = dense + dense.T + 30 * np.eye(len(dense))
+    dense[:-2, :-2] *= np.abs(owner[:, None] - owner) <= 2
+    gradient, blocks = rng.normal(size=len(dense)), np.zeros((3, frames, size, size))
+    for band in range(3):
+        for t in range(frames - band):
+            blocks[band, t] = dense[:-2, :-2][np.ix_(owner == t + band, owner == t)]
+    border = np.column_stack([dense[:-2, -2:], gradient[:-2]]).reshape(frames, size, 3)
+    steps, shared = back_substitute(eliminate(blocks, border), border, dense[-2:, -2:], gradient[-2:])
+    np.testing.assert_allclose(np.append(steps, shared), -np.linalg.solve(dense, gradient), atol=1e-12)
+
+
+def test_smoothness_measures_acceleration_on_uneven_times(rng):
+    times = np.cumsum(rng.uniform(0.05, 0.2, 9))
+    values = (3 * times**2 + times - 4)[:, None]
+    bands = difference_bands(times, np.zeros((8, 1)), np.ones((7, 1)))
+    assert (values * times_bands(bands, values)).sum() == pytest.approx(7 * 6**2)
+
+
+def test_steps_recover_a_pose_and_a_shape_from_their_joints(rng, body):
+    rotations, betas = np.tile(np.eye(3), (5, 24, 1, 1)), rng.normal(size=10)
+    start = Pose(rotations.copy(), np.zeros((5, 3)), np.zeros(10))
+    rotations[:, MOVING] = rotvec_to_matrix(rng.normal(0, 0.3, (5, len(MOVING), 3)))
+    targets, sites, pose = body.posture(rotations, rng.normal(size=(5, 3)), betas).joints, Sites(body), start
+    prior = Prior(start.rotations, np.full((5, 24, 3), 1e-3), start.betas, 1e-3 * np.eye(10))
+    for _ in range(14):
+        posture = body.posture(pose.rotations, pose.trans, pose.betas)
+        rows = joint_rows(
+            np.arange(5), posture.joints, targets, np.tile(np.eye(3), (5, 1, 1)), np.ones((5, 24, 3)), 1e5
+        )
+        pose = body_step(sites, pose, posture, sites.posed(pose.betas, posture, False), rows, prior)
+    np.testing.assert_allclose(posture.joints, targets, atol=1e-3)
+
+
+def test_the_floor_is_found_under_a_walker_in_any_frame():
+    turn, shift = rotvec_to_matrix([1.9, 0.3, -0.4]), np.array([1, 2, 7])
+    plane = floor_from_feet([performer(1, "walking", frames=100).joints @ turn.T + shift], None)
+    assert plane[:3] @ turn[:, 2] > np.cos(np.radians(2))
+    assert abs(plane[:3] @ shift + plane[3]) < 0.05
