@@ -1,4 +1,4 @@
-"""Accuracy of people, rig and clocks, and speed, on simulated scenes: python benchmarks/scenes.py [NAME ...] [--seeds N ...]."""
+"""Accuracy of people, rig and clocks, and speed, on simulated scenes."""
 
 import argparse
 import tempfile

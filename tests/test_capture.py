@@ -86,7 +86,8 @@ def test_a_moving_reference_gives_a_fixed_world(tmp_path):
     truth = write_scene(Plan(people=2, lidars=1, cameras=0, seconds=4, moving=True, seed=2), tmp_path)
     result = sencap.capture(tmp_path, fps=10)
     found = score(result.people, truth.times, truth.joints)
-    assert result.sensors[0].moving and found.found > 0.9 and found.world_error < 0.09
+    assert result.sensors[0].moving and found.found > 0.9
+    assert found.world_error < found.pose_error + 0.02  # the sensor's four metres of travel add next to nothing
 
 
 def test_nobody_is_found_among_furniture(tmp_path):

@@ -9,8 +9,20 @@ import pytest
 from PIL import Image
 from recordings import performer, record_camera, record_lidar, stand
 
-# The command, in a Python in which PyTorch and ONNX cannot be imported.
-WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, onnx=None); from sencap.cli import main; main()"
+# The command, in a Python that cannot find PyTorch or ONNX.
+WITHOUT_TORCH = """
+import sys
+from importlib.machinery import PathFinder
+
+class Finder(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *rest):
+        return None if name in ("torch", "onnx") else super().find_spec(name, *rest)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
+from sencap.cli import main
+main()
+"""
 
 
 def sencap(*words, cwd):

@@ -68,7 +68,8 @@ def test_the_page_draws_everyone_in_a_browser_and_names_stay_text(captured, tmp_
         pytest.skip("needs Chromium on the PATH")
     name = "</script><script>document.title='broken'</script>"
     replace(captured, sensors=[replace(captured.sensors[0], name=name), *captured.sensors[1:]]).save(tmp_path)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync"
     command = [
         browser,
         *flags.split(),

@@ -59,7 +59,7 @@ class Result:
         }
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write report.json, view.html and an .npz for each person. An earlier result there is replaced only if asked."""
+        """Write report.json, view.html and an .npz for each person. An earlier result is replaced only if asked."""
         from sencap.export.page import write_page
 
         with write_folder(Path(folder), overwrite) as staging:

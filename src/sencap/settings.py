@@ -1,6 +1,5 @@
 """The choices that a capture takes, checked once."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -21,7 +20,7 @@ class Settings:
     fps: float | Mapping[str, float] | None = None  # for sensors whose files carry frame numbers
     offset: Mapping[str, float] | None = None  # known seconds to add to a sensor's times
     image_size: tuple[int, int] | Mapping[str, tuple[int, int]] | None = None
-    start: float | None = None  # seconds from the reference's first frame
+    start: float | None = None  # on the reference's clock; if that is Unix time, a small number counts from its start
     end: float | None = None
     sensors: Sequence[str] | None = None  # use only these
     max_range: float = 60.0
@@ -34,17 +33,19 @@ class Settings:
     weights: str | Path | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.offset, Mapping | None):
+            raise InputError(f"offset must map sensors' names to seconds, not be {self.offset!r}")
         limits = {
-            "fps": (0.01, FASTEST), "rate": (0.01, FASTEST), "offset": (-1e10, 1e10), "start": (0, 1e9), "end": (0, 1e9),
-            "max_range": (0.5, 500), "height": (1.2, 2.3), "lookahead": (0, math.inf), "tracker_steps": (1, 5),
-            "image_size": (1, 100_000),
+            "fps": (0.01, FASTEST), "rate": (0.01, FASTEST), "offset": (-1e10, 1e10), "start": (0, 1e10),
+            "end": (0, 1e10), "max_range": (0.5, 500), "height": (1.2, 2.3), "lookahead": (0, 1e10),
+            "tracker_steps": (1, 5), "image_size": (1, 100_000),
         }  # fmt: skip
         for name, (low, high) in limits.items():
             for value in _numbers(getattr(self, name)):
                 if not isinstance(value, Real) or not low <= float(value) <= high:
                     raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
-        if self.end is not None and self.end <= (self.start or 0):
-            raise InputError(f"end ({self.end}) must come after start ({self.start or 0})")
+        if self.start is not None and self.end is not None and self.end < self.start:
+            raise InputError(f"end ({self.end}) comes before start ({self.start})")
 
     def check_names(self, names: Sequence[str]) -> None:
         """Refuse a setting for a sensor that is not there, which is probably misspelt."""
@@ -55,7 +56,7 @@ class Settings:
                     raise InputError(f"{setting} names {name!r}, but the sensors are {', '.join(names)}")
 
 
-def for_sensor(setting: Value | Mapping[str, Value] | None, name: str) -> Value | None:
+def for_sensor(setting: Mapping[str, Value] | Value | None, name: str) -> Value | None:
     return setting.get(name, setting.get(EVERY_SENSOR)) if isinstance(setting, Mapping) else setting
 
 

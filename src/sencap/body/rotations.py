@@ -39,7 +39,7 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
 
 
 def rigid_fit(source: np.ndarray, target: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rotation and shift (..., 3) that best carry points `source` (..., N, 3) to `target`, given weights (..., N)."""
+    """The rotation and shift (..., 3) that best carry `source` (..., N, 3) to `target`, given weights (..., N)."""
     share = (weights / weights.sum(-1, keepdims=True))[..., None]
     source_mean, target_mean = (share * source).sum(-2), (share * target).sum(-2)
     rotation = nearest_rotation(

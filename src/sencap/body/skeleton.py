@@ -9,6 +9,8 @@ JOINTS = (
 )  # fmt: skip
 PARENTS = np.array([-1, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9, 12, 13, 14, 16, 17, 18, 19, 20, 21])
 JOINT = {name: index for index, name in enumerate(JOINTS)}
+# Metres from each joint to the floor when the body rests on it.
+FLESH = np.array([10, 9, 9, 10, 5, 5, 10, 7, 7, 10, 1.5, 1.5, 6, 7, 7, 10, 5, 5, 4, 4, 3, 3, 2, 2]) / 100
 
 KEYPOINTS = (
     "nose", "left_eye", "right_eye", "left_ear", "right_ear", "left_shoulder", "right_shoulder", "left_elbow",

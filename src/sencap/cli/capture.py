@@ -32,8 +32,8 @@ def capture(
     image_size: Annotated[
         list[str] | None, Option(metavar="[NAME=]WxH", help="Cameras' pixels. Guessed if not given.")
     ] = None,
-    start: Annotated[float | None, Option(help="Seconds after the reference's first frame at which to start.")] = None,
-    end: Annotated[float | None, Option(help="Seconds after the reference's first frame at which to end.")] = None,
+    start: Annotated[float | None, Option(help="Where to start, in seconds on the reference's clock.")] = None,
+    end: Annotated[float | None, Option(help="Where to end, in seconds on the reference's clock.")] = None,
     sensors: Annotated[str | None, Option(metavar="NAME,NAME", help="Use only these sensors.")] = None,
     max_range: Annotated[float, Option(help="Ignore points further than this many metres.")] = Settings.max_range,
     rate: Annotated[float | None, Option(help="Frames a second of the result. By default, the reference's.")] = None,
@@ -51,11 +51,24 @@ def capture(
     from sencap.pipeline import capture as run
 
     result = run(
-        inputs, out=out, overwrite=overwrite, fps=_by_sensor("--fps", fps, float), offset=_by_sensor("--offset", offset, float),
-        image_size=_by_sensor("--image-size", image_size, _size), start=start, end=end,
-        sensors=sensors.split(",") if sensors else None, max_range=max_range, rate=rate, rig=rig, height=height,
-        refine=refine, lookahead=lookahead, tracker_steps=tracker_steps, weights=weights,
-    )  # fmt: skip
+        inputs,
+        out=out,
+        overwrite=overwrite,
+        fps=_by_sensor("--fps", fps, float),
+        offset=_by_sensor("--offset", offset, float),
+        image_size=_by_sensor("--image-size", image_size, _size),
+        start=start,
+        end=end,
+        sensors=sensors.split(",") if sensors else None,
+        max_range=max_range,
+        rate=rate,
+        rig=rig,
+        height=height,
+        refine=refine,
+        lookahead=lookahead,
+        tracker_steps=tracker_steps,
+        weights=weights,
+    )
     summarise(result, out)
 
 
@@ -72,7 +85,8 @@ def summarise(result: "Result", out: Path) -> None:
             print(f"skipped {cause}", file=sys.stderr)
     for person in result.people:
         print(
-            f"person {person.id}: {len(person.times)} frames, {person.times[0]:.2f} to {person.times[-1]:.2f} s, seen by {', '.join(person.sensors)}"
+            f"person {person.id}: {len(person.times)} frames, {person.times[0]:.2f} to {person.times[-1]:.2f} s, "
+            f"seen by {', '.join(person.sensors)}"
         )
     print(
         f"Open {out / 'view.html'} to watch."

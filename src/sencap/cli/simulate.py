@@ -63,7 +63,6 @@ def demo(
     draw(open_body(), result.people, result.points, result.floor, [1.2, 2.4, 3.6]).save(out / "demo.png")
     summarise(result, out)
     found = score(result.people, truth.times, truth.joints)
-    print(f"Against the simulated truth: {found.found:.0%} of person-frames found; mean joint error")
-    print(
-        f"{1000 * found.pose_error:.0f} mm from the pelvis (PS), {1000 * found.world_error:.0f} mm in the world (PST). Picture: {out / 'demo.png'}"
-    )
+    print(f"A picture is in {out / 'demo.png'}.\nAgainst the simulated truth, {found.found:.0%} of frames were found.")
+    pose, world = 1000 * found.pose_error, 1000 * found.world_error
+    print(f"Mean joint error: {pose:.0f} mm from the pelvis (PS), {world:.0f} mm in the world (PST).")

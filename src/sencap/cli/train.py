@@ -23,7 +23,7 @@ def train(
     seed: Annotated[int, Option(min=0, help="Use a new one to train weights further on new samples.")] = 0,
 ) -> None:
     """Train weights on simulated sensors, for `sencap capture --weights`."""
-    if not all(map(find_spec, ("torch", "onnx", "threadpoolctl"))):
+    if not all(map(find_spec, ("torch", "onnx"))):
         raise InputError("training needs PyTorch: install sencap with its [train] extra")
     from sencap.estimate.network import SHIPPED_WEIGHTS
     from sencap.learn.recipe import load_recipe

@@ -11,7 +11,7 @@ from sencap.estimate.inputs import POINT_CHANNELS, sample_cloud, turn_to_view
 from sencap.estimate.network import Graph
 
 CROP_RADIUS, CROP_TOP, CROP_POINTS, CROP_CUES = 0.85, 2.7, 80, 4
-SEED_SPACING = 0.5
+SEED_SPACING, MOST_IN_CROP = 0.5, 400
 REACH = 0.5  # the detector answers for a pelvis within this many metres of the seed, measured level
 
 
@@ -24,9 +24,16 @@ def find_seeds(points: np.ndarray) -> np.ndarray:
 def detector_input(points: np.ndarray, seeds: np.ndarray, sensor_height: float) -> dict[str, np.ndarray]:
     """Crops round seeds (S, 2) of points (N, 3), whose x and y are from the sensor and whose z is from the floor."""
     points = points[points[:, 2] < CROP_TOP]
-    points = points[np.argsort(points[:, 0])].astype(float)
+    points, seeds = (np.ascontiguousarray(x, float) for x in (points[np.argsort(points[:, 0])], seeds))
     crops, counts = np.zeros((len(seeds), CROP_POINTS, POINT_CHANNELS), np.float32), np.ones(len(seeds))
-    _crop(points, np.searchsorted(points[:, 0], seeds[:, :1] + [-CROP_RADIUS, CROP_RADIUS]), seeds, crops, counts)
+    _crop(
+        points,
+        np.searchsorted(points[:, 0], seeds[:, :1] + [-CROP_RADIUS, CROP_RADIUS]),
+        seeds,
+        crops,
+        counts,
+        MOST_IN_CROP,
+    )
     distance = np.linalg.norm(seeds, axis=1).clip(1, 60)
     slope = (sensor_height - 1) / distance
     cues = [np.log(distance / 10), np.log(counts / 150), (2 * slope).clip(-2, 2), np.log(counts * distance**2 / 15000)]
@@ -60,14 +67,21 @@ def merge_votes(chances: np.ndarray, spots: np.ndarray, radius: float = 0.3) -> 
 
 
 @numba.njit(cache=True, nogil=True)
-def _crop(points: np.ndarray, spans: np.ndarray, seeds: np.ndarray, crops: np.ndarray, counts: np.ndarray) -> None:
-    chosen, centre = np.empty(crops.shape[1], np.int64), np.empty(3)
+def _crop(
+    points: np.ndarray, spans: np.ndarray, seeds: np.ndarray, crops: np.ndarray, counts: np.ndarray, most: int
+) -> None:
+    cloud, chosen, centre = np.empty(points.shape), np.empty(crops.shape[1], np.int64), np.empty(3)
     for s in range(len(seeds)):
-        strip = points[spans[s, 0] : spans[s, 1]]
-        cloud = strip[(strip[:, 0] - seeds[s, 0]) ** 2 + (strip[:, 1] - seeds[s, 1]) ** 2 < CROP_RADIUS**2]
-        if len(cloud):
-            counts[s] = len(cloud)
-            sample_cloud(cloud, 400, crops[s], chosen, centre)
-            for axis, middle in enumerate((seeds[s, 0], seeds[s, 1], 1.0)):
-                crops[s, :, axis] += centre[axis] - middle
+        count = 0
+        for p in range(spans[s, 0], spans[s, 1]):
+            x, y = points[p, 0] - seeds[s, 0], points[p, 1] - seeds[s, 1]
+            if x * x + y * y < CROP_RADIUS**2:
+                cloud[count, 0], cloud[count, 1], cloud[count, 2] = x, y, points[p, 2] - 1
+                count += 1
+        if count:
+            counts[s] = count
+            sample_cloud(cloud[:count], most, crops[s], chosen, centre)
+            for k in range(crops.shape[1]):
+                for axis in range(3):
+                    crops[s, k, axis] += centre[axis]
             turn_to_view(crops[s], seeds[s])

@@ -31,7 +31,7 @@ def fuse(
         "present": np.zeros(size, np.float32),
     }
     for slot, (at, sighting) in enumerate(sightings):
-        for name, values in zip(frames, (sighting.tokens, sighting.human, sighting.errors, 1), strict=True):
+        for name, values in zip(frames, (sighting.tokens, sighting.human, sighting.errors, np.ones(1)), strict=True):
             frames[name][at, slot] = values
     is_lidar = np.array([[sighting.by_lidar for _, sighting in sightings]])
     found = estimator.weights.fusion.sequence(frames, {"is_lidar": is_lidar}, times, estimator.lookahead)

@@ -38,7 +38,7 @@ def lidar_input(
     seen = sizes >= MIN_POINTS
     points = np.zeros((len(clouds), count, POINT_CHANNELS), np.float32)
     chosen, centres = np.zeros((len(clouds), count), np.int64), np.zeros((len(clouds), 3))
-    for frame in np.flatnonzero(seen):
+    for frame in np.flatnonzero(seen).tolist():
         cloud = np.ascontiguousarray(clouds[frame], np.float64)
         sample_cloud(cloud, MAX_CLOUD, points[frame], chosen[frame], centres[frame])
         turn_to_view(points[frame], centres[frame])
@@ -62,7 +62,7 @@ def lidar_input(
 
 
 def camera_input(keypoints: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Keypoints (T, 17, 3) normalised by their box, with the box's motion: (T, CAMERA_CHANNELS), the first 1 if seen."""
+    """Keypoints (T, 17, 3) normalised by their box, and its motion: (T, CAMERA_CHANNELS), the first 1 if seen."""
     centres, sizes, seen = boxes(keypoints)
     found = keypoints[..., 2:] >= MIN_CONFIDENCE
     inside = (keypoints[..., :2] - centres[:, None]) / sizes[:, None, None] * 4
@@ -83,7 +83,7 @@ def boxes(keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _rates(values: np.ndarray, times: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The change a second in `values` (T, N) since the last frame seen, and the seconds since then; zero at the first."""
+    """The change a second in `values` (T, N) since the last frame seen, and the seconds since; zero at first."""
     rates, interval, at = np.zeros(values.shape), np.zeros(len(values)), np.flatnonzero(seen)
     interval[at[1:]] = np.diff(times[at])
     rates[at[1:]] = np.diff(values[at], axis=0) / interval[at[1:], None]
@@ -97,15 +97,25 @@ def sample_cloud(cloud: np.ndarray, most: int, points: np.ndarray, chosen: np.nd
     Fills `points`, `chosen` and `centre` from at `most` that many of the cloud's points.
     """
     size = min(len(cloud), most)
-    source = np.arange(size) * len(cloud) // size
-    x = (cloud[source, 0] - cloud[0, 0]).astype(np.float32)
-    y = (cloud[source, 1] - cloud[0, 1]).astype(np.float32)
-    z = (cloud[source, 2] - cloud[0, 2]).astype(np.float32)
-    nearest = np.full(size, 1e9, np.float32)
+    count = min(size, len(points))
+    x, y, z = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
+    nearest, mx, my, mz, pick = np.empty(size, np.float32), 0.0, 0.0, 0.0, 0
+    for i in range(size):  # plain loops throughout: array expressions take seconds to compile
+        source = i * len(cloud) // size
+        x[i], y[i], z[i] = (
+            cloud[source, 0] - cloud[0, 0],
+            cloud[source, 1] - cloud[0, 1],
+            cloud[source, 2] - cloud[0, 2],
+        )
+        mx, my, mz = mx + x[i] / size, my + y[i] / size, mz + z[i] / size
+    closest = 1e18
+    for i in range(size):  # start in the middle
+        nearest[i], apart = 1e9, (x[i] - mx) ** 2 + (y[i] - my) ** 2 + (z[i] - mz) ** 2
+        if apart < closest:
+            closest, pick = apart, i
     as_integers = nearest.view(np.int32)  # positive floats order as their bits do, and integer maxima vectorise
     zero, one, near, far = np.float32(0), np.float32(1), np.float32(1 / 0.13**2), np.float32(1 / 0.3**2)
-    pick = np.argmin((x - x.mean()) ** 2 + (y - y.mean()) ** 2 + (z - z.mean()) ** 2)
-    for k in range(min(size, len(points))):
+    for k in range(count):
         px, py, pz = x[pick], y[pick], z[pick]
         nx = ny = nz = near_sum = fx = fy = fz = far_sum = zero
         for i in range(size):
@@ -115,7 +125,7 @@ def sample_cloud(cloud: np.ndarray, most: int, points: np.ndarray, chosen: np.nd
             a, b = max(one - squared * near, zero), max(one - squared * far, zero)
             nx, ny, nz, near_sum = nx + a * dx, ny + a * dy, nz + a * dz, near_sum + a
             fx, fy, fz, far_sum = fx + b * dx, fy + b * dy, fz + b * dz, far_sum + b
-        chosen[k] = source[pick]
+        chosen[k] = pick * len(cloud) // size
         points[k, 0], points[k, 1], points[k, 2] = px, py, pz
         points[k, 3], points[k, 4], points[k, 5] = 40 * nx / near_sum, 40 * ny / near_sum, 40 * nz / near_sum
         points[k, 6], points[k, 7], points[k, 8] = 15 * fx / far_sum, 15 * fy / far_sum, 15 * fz / far_sum
@@ -127,11 +137,16 @@ def sample_cloud(cloud: np.ndarray, most: int, points: np.ndarray, chosen: np.nd
         while as_integers[pick] != farthest:
             pick += 1
     for axis in range(3):
-        mean = points[: min(size, len(points)), axis].mean()
-        points[:, axis] -= mean
+        mean = 0.0
+        for k in range(count):
+            mean += points[k, axis] / count
+        for k in range(count):
+            points[k, axis] -= mean
         centre[axis] = cloud[0, axis] + mean
-    for k in range(size, len(points)):
-        points[k], chosen[k] = points[k - size], chosen[k - size]
+    for k in range(count, len(points)):
+        chosen[k] = chosen[k - count]
+        for channel in range(POINT_CHANNELS):
+            points[k, channel] = points[k - count, channel]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

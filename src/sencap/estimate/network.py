@@ -71,7 +71,7 @@ def stride_for(times: np.ndarray) -> int:
 
 
 class Weights:
-    """A folder that `sencap train` wrote. Whichever of the pose network and the detector it lacks is the shipped one."""
+    """A folder that `sencap train` wrote. If it lacks the pose network or the detector, the shipped one serves."""
 
     def __init__(self, folder: Path) -> None:
         if not any((folder / name).is_file() for name in ("model.json", "detector.onnx")):

@@ -88,7 +88,8 @@ _ARRAYS = [field.name for field in fields(Sighting) if field.name not in ("senso
 
 def joined(sightings: Sequence[Sighting]) -> Sighting:
     """One sighting from several by the same sensor. Where they overlap in time, the first is kept."""
-    whole = replace(sightings[0], **{name: np.concatenate([getattr(s, name) for s in sightings]) for name in _ARRAYS})
+    arrays = (np.concatenate([getattr(sighting, name) for sighting in sightings]) for name in _ARRAYS)
+    whole = Sighting(sightings[0].sensor, sightings[0].interval, *arrays)
     return whole.select(np.unique(whole.times, return_index=True)[1])
 
 

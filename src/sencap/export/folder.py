@@ -49,7 +49,7 @@ def write_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
 
 def write_person(path: Path, person: Person, rate: float, body: Body) -> None:
     arrays = ("times", "poses", "trans", "betas", "joints", "keypoints", "joint_error", "observed")
-    labels = {
+    labels: dict[str, Any] = {
         "mocap_framerate": round(rate, 3),
         "gender": "neutral",
         "body": body.name,

@@ -36,7 +36,7 @@ class _Graph(nn.Module):
 
 
 def export_network(network: Network, folder: Path) -> None:
-    """Write lidar.onnx, camera.onnx, fusion.onnx and model.json. Each graph takes one chunk of frames and its memory."""
+    """Write lidar.onnx, camera.onnx, fusion.onnx and model.json. A graph takes a chunk of frames and its memory."""
     recipe = network.recipe
 
     def sight(found: Sight, time: Time) -> Named:
@@ -121,7 +121,7 @@ def export_graph(
 
 def import_weights(network: nn.Module, files: Sequence[Path]) -> None:
     """Load exported weights back into a network, to train it further."""
-    state = {}
+    state: Named = {}
     for file in files:
         try:
             weights = onnx.load(file, load_external_data=False).graph.initializer

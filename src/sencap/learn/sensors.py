@@ -143,7 +143,8 @@ class LidarBranch(nn.Module):
         pooled = self.encoder(torch.cat([coarse[..., :3] * 3, coarse[..., 3:] * 0.5], -1)).max(2)[0]
         states = [self.time(self.enter(torch.cat([pooled, cues], -1)) * seen, time)]
         local = 0.4 * per_joint(self.joints(states[0]))
-        joints, parts = [local - local[:, :, :1]], []
+        joints = [local - local[:, :, :1]]
+        parts: list[Tensor] = []
         steps = self.tracker(coarse[..., :3], joints[0].detach(), states[0], gates)
         joints.append(joints[0] + torch.stack(steps).sum(0).unsqueeze(2))
         if self.look is not None:

@@ -104,7 +104,7 @@ def train(
             recent += trainer.step(pool, batches, trainer.seconds / (60 * minutes))
             trainer.seconds, trainer.simulating = time.perf_counter() - start, trainer.simulating + simulating / workers
             bar.set_postfix(_mean(recent[-50:]), refresh=False)
-            bar.update(min(round(trainer.seconds), bar.total) - bar.n)
+            bar.update(round(min(trainer.seconds, 60 * minutes)) - bar.n)
             if trainer.seconds >= 60 * minutes:
                 break
             if trainer.seconds >= saved + CHECKPOINT_SECONDS:

@@ -1,7 +1,7 @@
 """Bringing the sensors, one by one, into the reference's frame and onto its clock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from sencap.track.clocks import likely_offsets
 from sencap.track.placement import Placement
 from sencap.track.register import Registration, agreement, register
 from sencap.track.skeletons import Skeletons
+from sencap.track.watch import Witness
 
 POOREST_QUALITY, BEST_QUALITY = 0.75, 3.0
 SHORTEST_OVERLAP = 1.0  # seconds, for an offset that the clocks do not state
@@ -21,36 +22,30 @@ STATED_CLOCK_BONUS = 1.07  # by which another offset must beat the one that the 
 AMBIGUOUS = 0.985  # a second offset this nearly as good leaves the clock unsettled
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """A sensor that is waiting for its place. `start` has its lens, the offset that its clock states, and what is known."""
-
-    sensor: int
-    tracks: Sequence[Sighting]
-    start: Placement
-
-
-def assemble(times: np.ndarray, reference: Candidate, others: Sequence[Candidate]) -> tuple[Bank, dict[int, str]]:
+def assemble(times: np.ndarray, witnesses: Sequence[Witness]) -> tuple[Bank, dict[int, str]]:
     """The people and the placed sensors, and why each of the rest was left out."""
-    bank, reasons = Bank(times), {other.sensor: "it saw nobody" for other in others if not other.tracks}
-    bank.add(reference.sensor, reference.start, reference.tracks)
-    waiting = sorted((other for other in others if other.tracks), key=lambda other: other.start.lens is not None)
+    reference, *others = witnesses
+    bank, reasons = Bank(times), {other.sensor: "it saw nobody" for other in others if not other.findings.sightings}
+    bank.add(reference.sensor, reference.start, reference.findings.sightings)
+    waiting = sorted(
+        (other for other in others if other.findings.sightings), key=lambda other: other.start.lens is not None
+    )
     while waiting:  # a sensor that shares nobody with the reference may share somebody with one placed later
         placed = len(bank.placements)
-        for candidate in waiting:
-            outcome = _place(bank, candidate)
+        for witness in waiting:
+            outcome = _place(bank, witness)
             if isinstance(outcome, str):
-                reasons[candidate.sensor] = outcome
+                reasons[witness.sensor] = outcome
             else:
-                reasons.pop(candidate.sensor, None)
-                bank.add(candidate.sensor, outcome, _through(candidate.tracks, outcome))
-        waiting = [candidate for candidate in waiting if candidate.sensor in reasons and len(bank.placements) > placed]
+                reasons.pop(witness.sensor, None)
+                bank.add(witness.sensor, outcome, _through(witness.findings.sightings, outcome))
+        waiting = [witness for witness in waiting if witness.sensor in reasons and len(bank.placements) > placed]
     bank.finish()
     return bank, reasons
 
 
-def _place(bank: Bank, candidate: Candidate) -> Placement | str:
-    start, times = candidate.start, bank.times
+def _place(bank: Bank, witness: Witness) -> Placement | str:
+    start, times = witness.start, bank.times
     if not bank.people:
         return start if start.known_pose else "the reference saw nobody to match its people with"
     known, offsets = bank.skeletons(), [start.offset]
@@ -62,12 +57,12 @@ def _place(bank: Bank, candidate: Candidate) -> Placement | str:
         ]
         offsets += [
             offset
-            for offset in likely_offsets(candidate.tracks, sightings, start.offset)
+            for offset in likely_offsets(witness.findings.sightings, sightings, start.offset)
             if abs(offset - start.offset) > 0.035
         ]
     options: list[tuple[float, float, Registration]] = []
     for offset in offsets:
-        own = _skeletons(candidate.tracks, times - offset)[0]
+        own = _skeletons(witness.findings.sightings, times - offset)[0]
         found = agreement(start, own, known) if start.known_pose and len(own.frames) else register(own, known, times)
         if found is not None and len(found.rows):
             seconds = np.ptp(times[own.frames[found.rows]])
@@ -88,7 +83,7 @@ def _place(bank: Bank, candidate: Candidate) -> Placement | str:
     return (
         placement
         if placement.lens is None or start.known_pose
-        else _resect(placement, candidate.tracks, known, found, times)
+        else _resect(placement, witness.findings.sightings, known, found, times)
     )
 
 

@@ -1,4 +1,4 @@
-"""Solving normal equations whose unknowns are a block for each frame, coupled to two frames either side, and a few shared."""
+"""Normal equations with a block of unknowns for each frame, coupled to two frames either side, and a few shared."""
 
 import numba
 import numpy as np

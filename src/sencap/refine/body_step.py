@@ -88,10 +88,26 @@ def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, ro
         blocks = np.zeros((1 if pull is None else 3, len(border[chunk]), UNKNOWNS, UNKNOWNS))
         motion = np.zeros((len(border[chunk]), 72, UNKNOWNS))
         _normal_equations(
-            starts[first : first + CHUNK + 1], order, rows.sites, rows.normals, rows.residuals, rows.weights,
-            places[chunk], posture.joints[chunk], posture.turns[chunk], sites.bones, sites.growth, sites.body.joints.directions,
-            strain[chunk], prior.stiffness[chunk], blocks[0], border[chunk], corner, gradient, motion,
-        )  # fmt: skip
+            starts[first : first + CHUNK + 1],
+            order,
+            rows.sites,
+            rows.normals,
+            rows.residuals,
+            rows.weights,
+            places[chunk],
+            posture.joints[chunk],
+            posture.turns[chunk],
+            sites.bones,
+            sites.growth,
+            sites.body.joints.directions,
+            strain[chunk],
+            prior.stiffness[chunk],
+            blocks[0],
+            border[chunk],
+            corner,
+            gradient,
+            motion,
+        )
         if pull is not None and prior.smoothness is not None:
             border[chunk, :, 10] += (pull[chunk, None] @ motion)[:, 0]
             for band in range(3):
@@ -113,10 +129,26 @@ def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, ro
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _normal_equations(
-    starts: np.ndarray, order: np.ndarray, row_sites: np.ndarray, normals: np.ndarray, residuals: np.ndarray, weights: np.ndarray,
-    places: np.ndarray, joints: np.ndarray, turns: np.ndarray, bones: np.ndarray, growth: np.ndarray, joint_growth: np.ndarray,
-    strain: np.ndarray, stiffness: np.ndarray, blocks: np.ndarray, border: np.ndarray, corner: np.ndarray, gradient: np.ndarray, motion: np.ndarray,
-) -> None:  # fmt: skip
+    starts: np.ndarray,
+    order: np.ndarray,
+    row_sites: np.ndarray,
+    normals: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    places: np.ndarray,
+    joints: np.ndarray,
+    turns: np.ndarray,
+    bones: np.ndarray,
+    growth: np.ndarray,
+    joint_growth: np.ndarray,
+    strain: np.ndarray,
+    stiffness: np.ndarray,
+    blocks: np.ndarray,
+    border: np.ndarray,
+    corner: np.ndarray,
+    gradient: np.ndarray,
+    motion: np.ndarray,
+) -> None:
     """Fill `blocks`, `border` and the joints' Jacobian `motion`, and add to the shape's `corner` and `gradient`."""
     sums = np.empty((24, 17, 17))  # of outer products of: turn about the pelvis (3), shift (3), shape (10), residual
     row, grown = np.empty(17), np.empty((24, 3, 10))

@@ -90,7 +90,7 @@ def surface_rows(
     nearest, outward, residuals, apart = _match(at, points, labels, sight, vertices, normals, parts, PART_PENALTY)
     residuals += T["cloth"]
     used = labels < NOT_BODY
-    # Errors of clothing and shape are shared by neighbouring points, so many points are worth little more than a hundred.
+    # Neighbouring points share the errors of clothing and shape, so each counts for less when there are many.
     crowding = 1 / (1 + used.sum(1, keepdims=True) / 200)
     weights = used * crowding * softened((residuals**2 + 0.1 * apart) / 0.02**2, T["surfsoft"] * slack) / T["surf"] ** 2
     return Rows.of(at[:, None], VERTEX_SITES + nearest, outward, residuals, weights)
@@ -107,7 +107,7 @@ def _match(
     parts: np.ndarray,
     penalty: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each point: the nearest vertex that faces the sensor, its normal, how far it stands out, and the squared distance."""
+    """For each point: the nearest vertex facing the sensor, its normal, its lead along that, and squared distance."""
     nearest, outward = np.zeros(labels.shape, np.int64), np.zeros(points.shape)
     residuals, apart = np.zeros(labels.shape), np.zeros(labels.shape)
     facing, place = np.empty(len(parts), np.int64), np.empty((3, len(parts)), np.float32)

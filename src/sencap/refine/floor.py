@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sencap.body.skeleton import FLESH
 from sencap.refine.rows import softened
-
-SOLE = 0.015  # metres from the toes' joint down to the ground
 
 
 def floor_from_feet(joints: Sequence[np.ndarray], up: np.ndarray | None) -> np.ndarray:
@@ -17,6 +16,7 @@ def floor_from_feet(joints: Sequence[np.ndarray], up: np.ndarray | None) -> np.n
         up = (spines * np.square(spines).sum(1, keepdims=True) ** 2).sum(0)
     normal = up / np.linalg.norm(up)
     across = np.linalg.svd(normal[None])[2][1:]
+    everyone = everyone - FLESH[:, None] * normal
     lowest = everyone[np.arange(len(everyone)), (everyone @ normal).argmin(1)]
     middle = lowest.mean(0)
     design, heights = np.column_stack([(lowest - middle) @ across.T, np.ones(len(lowest))]), (lowest - middle) @ normal
@@ -28,4 +28,4 @@ def floor_from_feet(joints: Sequence[np.ndarray], up: np.ndarray | None) -> np.n
         )
     tilted = normal - plane[:2] @ across
     tilted /= np.linalg.norm(tilted)
-    return np.append(tilted, SOLE - tilted @ (middle + plane[2] * normal))
+    return np.append(tilted, -tilted @ (middle + plane[2] * normal))

@@ -12,9 +12,9 @@ from sencap.refine.banded import difference_bands
 from sencap.refine.body_step import Pose, Prior, Sites, body_step
 from sencap.refine.evidence import T, keypoint_rows, lidar_joint_rows, surface_rows
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows
+from sencap.sensors.timeline import LONGEST_BRIDGE
 from sencap.track.bank import Bank
 
-LONGEST_BRIDGE = 2.6  # seconds without any sensor that are filled in; a longer absence leaves a hole
 # Radians by which each joint may stray from the network's rotation, about its own axes.
 FREEDOM = np.full((24, 3), 0.1)
 FREEDOM[0], FREEDOM[[1, 2]], FREEDOM[[7, 8, 12, 15, 20, 21]], FREEDOM[[16, 17]] = 1.0, (0.3, 0.2, 0.25), 0.17, 0.35
@@ -139,7 +139,7 @@ class Subject:
         )
 
     def smooth_like_the_motion(self) -> None:
-        """Hold each joint as steady as its own motion suggests: firmly where it is still, loosely where it is lively."""
+        """Hold each joint as steady as its own motion suggests: firmly when still, loosely when lively."""
         if len(self.times) < 3:
             return
         steps = np.diff(self.times)

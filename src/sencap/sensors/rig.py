@@ -17,7 +17,7 @@ class KnownSensor:
 
 
 def read_rig(path: Path, reference: str) -> dict[str, KnownSensor]:
-    """The fixed sensors that have a pose, by name. Their clocks differ from one recording to the next, and are not read."""
+    """The fixed sensors that have a pose, by name. Clock offsets differ between recordings, and are not read."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     content, known = read_json(path), {}

@@ -48,7 +48,7 @@ def _read_bin(path: Path) -> tuple[np.ndarray, None]:
     if size % (4 * columns):
         raise ValueError(f"its {size:,} bytes are not a whole number of points of {columns} float32 values")
     points = np.fromfile(path, "<f4").reshape(-1, columns)[:, :3]
-    if np.mean(np.abs(points) > 1e8) > 0.01:
+    if np.mean(np.isfinite(points) & (np.abs(points) > 1e8)) > 0.01:
         raise ValueError("its bytes are not float32 coordinates")
     return points, None
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import lfilter
 
 from sencap.body.skeleton import OPPOSITE_KEYPOINT
 from sencap.simulate.meshes import Mesh, cast
@@ -30,7 +29,9 @@ class Camera:
         hidden = _hidden(keypoints, meshes)
         spread = ROUGHNESS * np.where(hidden, rng.uniform(1.3, 2.8), 1)
         memory = rng.uniform(0.3, 0.9)
-        drift = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(len(hidden) + 8, 17, 2)), axis=0)[8:]
+        drift = rng.normal(size=(len(hidden), 17, 2))
+        for frame in range(1, len(drift)):
+            drift[frame] = memory * drift[frame - 1] + np.sqrt(1 - memory**2) * drift[frame]
         error = self.noise * spread[..., None] * (0.75 * drift + 0.5 * rng.standard_t(3, drift.shape).clip(-25, 25))
         pixels = self.project(keypoints) + error * self.focal / keypoints[..., :1].clip(0.5)
         confidence = rng.uniform(0.7, 0.98) - hidden * rng.uniform(0.05, 0.45)

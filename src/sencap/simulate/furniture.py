@@ -23,16 +23,19 @@ def pole(rng: Random) -> Mesh:
     pieces = [standing("cylinder" if rng.random() < 0.7 else "box", (width, width, height))]
     for _ in range(rng.choice([0, 0, 1, 2])):
         size = rng.uniform((0.03, 0.15, 0.15), (0.35, 0.7, 0.8))
-        pieces.append(standing(_any_shape(rng), size, *rng.normal(0, 0.1, 2), rng.uniform(0.3, min(height, 2.4))))
+        pieces.append(
+            standing(_any_shape(rng), size, rng.normal(0, 0.1), rng.normal(0, 0.1), rng.uniform(0.3, min(height, 2.4)))
+        )
     return join(pieces)
 
 
 def container(rng: Random) -> Mesh:
     """A bin, a cabinet, a pillar or a stack of them."""
-    pieces, z = [], 0.0
+    pieces: list[Mesh] = []
+    z = 0.0
     for _ in range(rng.choice([1, 1, 2, 3])):
         size = rng.uniform((0.2, 0.2, 0.3), (0.8, 1.0, 0.9 if pieces or rng.random() < 0.4 else 2.1))
-        pieces.append(standing(_any_shape(rng), size, *rng.normal(0, 0.06, 2), z))
+        pieces.append(standing(_any_shape(rng), size, rng.normal(0, 0.06), rng.normal(0, 0.06), z))
         z += size[2]
     return join(pieces)
 

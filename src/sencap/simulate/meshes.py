@@ -84,7 +84,7 @@ def random_object(rng: np.random.Generator, size: float) -> Mesh:
 def cast(
     rays: np.ndarray, ranges: np.ndarray, hits: np.ndarray, vertices: np.ndarray, faces: np.ndarray, parts: np.ndarray
 ) -> None:
-    """Shorten `ranges` (R,) of unit `rays` (R, 3) from the origin where they meet the mesh, and note its part in `hits`.
+    """Shorten `ranges` (R,) of unit `rays` (R, 3) from the origin where they meet the mesh; `hits` gets the part.
 
     Rays and vertices are projected onto a plane that faces the mesh, where rays are points in a grid of cells and each
     triangle tests only the cells that it covers. Triangles that reach behind the origin are left out.

@@ -29,7 +29,7 @@ def random_patch(rng: np.random.Generator, actors: Sequence[Actor]) -> Patch:
     height = rng.uniform(0.5, 2.4) if rng.random() < 0.75 else rng.uniform(2, min(2 + 0.6 * distance, 8))
     middle, pelvises, meshes = np.array([distance, 0]), np.zeros((0, 2)), []
     for _ in range(rng.choice([0, 1, 2, 2, 3, 4])):
-        actor, spot = actors[rng.integers(len(actors))], middle + rng.uniform(-1.3, 1.3, 2)
+        actor, spot = actors[int(rng.integers(len(actors)))], middle + rng.uniform(-1.3, 1.3, 2)
         if (np.linalg.norm(pelvises - spot, axis=1) > 0.45).all():
             turn = about(2, rng.uniform(0, 2 * np.pi))
             shift = np.append(spot, rng.exponential(0.15) * (rng.random() < 0.2)) - turn @ actor.joints[0, 0] * (

@@ -73,13 +73,13 @@ def _belongings(rng: np.random.Generator) -> list[tuple[int, Mesh]]:
     items = []
     if rng.random() < 0.25:  # backpack
         size = rng.uniform((0.24, 0.3, 0.12), (0.38, 0.52, 0.26))
-        centre = (0, rng.uniform(-0.1, 0.06), -0.07 - size[2] * rng.uniform(0.25, 0.5))
+        centre = np.array([0, rng.uniform(-0.1, 0.06), -0.07 - size[2] * rng.uniform(0.25, 0.5)])
         items.append((JOINT["spine3"], shape("box" if rng.random() < 0.5 else "ball", size, centre)))
     if rng.random() < 0.08:  # bag in the hand
         side, size = rng.integers(2), rng.uniform((0.15, 0.06, 0.15), (0.4, 0.2, 0.45))
         items.append((JOINT["left_hand"] + int(side), shape("box", size, ((1 - 2 * side) * size[0] / 2, 0, 0))))
     if rng.random() < 0.06:  # shoulder bag
-        centre = (rng.choice([-0.22, 0.22]), rng.uniform(-0.1, 0.1), rng.uniform(-0.1, 0.1))
+        centre = np.append(rng.choice([-0.22, 0.22]), rng.uniform(-0.1, 0.1, 2))
         items.append((JOINT["pelvis"], shape("box", rng.uniform((0.06, 0.15, 0.2), (0.15, 0.3, 0.4)), centre)))
     if rng.random() < 0.07:  # skirt or long coat
         size = rng.uniform((0.45, 0.36, 0.35), (0.6, 0.5, 0.7))

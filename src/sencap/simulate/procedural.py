@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sencap.body.model import Body
+from sencap.body.skeleton import FLESH
 from sencap.simulate.angles import ANGLES, COLUMNS, angles_to_rotations, mirror_angles
 from sencap.simulate.stances import random_stances
 
@@ -23,10 +24,7 @@ RUN = {
     "arm": (-42, -32, -13, 6, 17, 16, 5, -14, -33, -44),
     "elbow": (76, 78, 88, 100, 108, 106, 98, 88, 80, 76),
 }
-ARM_COLUMNS = sum((COLUMNS[name] for name in ("arm", "arm_out", "arm_twist", "elbow", "palm", "wrist")), [])
-FLESH = (
-    np.array([10, 9, 9, 10, 5, 5, 10, 7, 7, 10, 1.5, 1.5, 6, 7, 7, 10, 5, 5, 4, 4, 3, 3, 2, 2]) / 100
-)  # round each joint
+ARM_COLUMNS = np.ravel([COLUMNS[name] for name in ("arm", "arm_out", "arm_twist", "elbow", "palm", "wrist")])
 
 
 @dataclass(frozen=True)

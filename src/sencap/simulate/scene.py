@@ -99,9 +99,14 @@ def write_scene(plan: Plan, folder: Path) -> Truth:
     joints = joints @ from_world[:3, :3].T + from_world[:3, 3]
     truth = Truth(clock[frames[0]], joints, {name: from_world @ pose for name, pose in poses.items()}, offsets, rates)
     np.savez(
-        folder / "truth.npz", times=truth.times, joints=joints, sensors=names, reference_from_sensor=list(truth.poses.values()),
-        time_offset=list(offsets.values()), fps=list(rates.values()),
-    )  # fmt: skip
+        folder / "truth.npz",
+        times=truth.times,
+        joints=joints,
+        sensors=names,
+        reference_from_sensor=list(truth.poses.values()),
+        time_offset=list(offsets.values()),
+        fps=list(rates.values()),
+    )
     return truth
 
 

@@ -1,4 +1,4 @@
-"""One person as a random sensor sees them, with the flaws of real recordings. These are what the network learns from."""
+"""One person as a random sensor sees them, with the flaws of real recordings. The network learns from these."""
 
 from dataclasses import dataclass
 

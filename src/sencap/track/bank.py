@@ -12,7 +12,7 @@ from sencap.track.skeletons import Skeletons, mismatch, same_frame
 SAME_PERSON = 0.42  # metres of mismatch at which a link is as likely wrong as right
 SWITCH_SECONDS = 0.35  # of clear evidence that it takes to hand a track from one person to another
 SHORTEST_STRANGER = 1.0  # seconds for which somebody must be seen apart from everyone known, to be somebody new
-# Seconds after which somebody who appears is somebody else. Only short gaps are closed until every sensor has had its say.
+# Seconds after which somebody who appears is somebody else. Long gaps wait until every sensor has had its say.
 SHORT_ABSENCE, LONGEST_ABSENCE = 0.5, 10.0
 ONE_PLACE = 0.28  # metres between two of a LiDAR's tracks, below which they share one body
 NOBODY = -1
@@ -91,6 +91,9 @@ class Bank:
             for stretch, native in pieces
             if len(native)
         ]
+
+    def most_seen(self) -> dict[int, Sighting] | None:
+        return max(self.people, key=lambda person: sum(len(seen.times) for seen in person.values()), default=None)
 
     def finish(self) -> None:
         """Join those who left and came back."""

@@ -6,19 +6,20 @@ import numba
 import numpy as np
 
 from sencap.estimate.sighting import Sighting
+from sencap.sensors.timeline import WIDEST_OFFSET
 
-STEP, WIDEST = 0.1, 8.0  # seconds
+STEP = 0.1  # seconds
 TELLING_JOINTS = [4, 5, 7, 8, 15, 16, 17, 18, 19, 20, 21]
 
 
 def likely_offsets(
     tracks: Sequence[Sighting], known: Sequence[tuple[Sighting, float]], around: float, count: int = 3
 ) -> list[float]:
-    """The offsets within `WIDEST` of `around` at which the tracks move most like the `known` sightings, best first.
+    """The offsets near `around` at which the tracks move most like the `known` sightings, best first.
 
     Each known sighting comes with its own sensor's offset.
     """
-    reach = round(WIDEST / STEP)
+    reach = round(WIDEST_OFFSET / STEP)
     others = [_on_grid(sighting, offset) for sighting, offset in known]
     total = np.zeros(2 * reach + 1)
     for track in tracks:

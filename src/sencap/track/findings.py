@@ -10,7 +10,7 @@ from sencap.estimate.sighting import Sighting
 
 @dataclass(frozen=True)
 class Findings:
-    """A sensor's *base* frame has x forward and z up. For whole scans it is level, and stays where the first scan was."""
+    """A sensor's *base* frame has x forward and z up. For whole scans it is level, and fixed at the first."""
 
     sightings: list[Sighting]  # in the base frame
     base_from_sensor: np.ndarray = field(default_factory=lambda: np.eye(3))  # at the first frame

@@ -26,7 +26,7 @@ class Ground:
 
     def z_at(self, places: np.ndarray) -> np.ndarray:
         """The ground's z under levelled places (N, 2 or 3)."""
-        return _sample(self.relief, self.corner, places) - self.depth
+        return _sample(self.relief, self.corner, np.ascontiguousarray(places)) - self.depth
 
     def standing(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of the sensor's points (N, 3) are above the ground, and those levelled, with their heights: (M, 4)."""
@@ -37,7 +37,7 @@ class Ground:
 
 
 def find_ground(points: np.ndarray) -> Ground:
-    """The ground in points (N, 3) of a sensor that may be tilted. If none shows, it is level, under the lowest points."""
+    """The ground in points (N, 3) of a sensor that may be tilted. If none shows, it is level and under them."""
     points = thinned(points[:: 1 + len(points) // 60_000], 0.2)
     plane = _best_plane(points)
     if plane is None:

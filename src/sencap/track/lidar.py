@@ -46,7 +46,7 @@ class _Track:
         self.spot, self.time = spot, time
 
     def is_lively(self) -> bool:
-        """Whether it travels, or its points keep changing in both directions. Furniture's only come and go as it is hidden."""
+        """Whether it travels, or gains and loses points at once. Furniture only loses some while it is hidden."""
         frames = list(self.spots)
         if np.linalg.norm(np.ptp([spot[:2] for spot in self.spots.values()], axis=0)) > TRAVEL:
             return True
@@ -164,7 +164,7 @@ class _Follower:
         self.live = [track for track in self.live if not any(track is other for other in tracks)]
 
     def _detect(self, view: View, expected: np.ndarray, time: float) -> tuple[np.ndarray, np.ndarray]:
-        """Detections in the levelled frame. Spots where a fixed sensor lately found nobody, and nothing changed, are skipped."""
+        """Detections in the levelled frame. A fixed sensor skips unchanged spots that lately held nobody."""
         points, height = view.points[:, [0, 1, 3]], max(view.ground.depth, 0.5)
         seeds = find_seeds(points)
         afresh = self.moving or time - self.quiet_since > QUIET_SECONDS
@@ -208,7 +208,7 @@ def _without_strays(points: np.ndarray, max_range: float) -> np.ndarray:
 
 
 def _body_odds(sighting: Sighting) -> float:
-    """Log odds that these are a person's points, by how sure the network is and how many points it gives to the body."""
+    """Log odds that these are a person's points, by how sure the network is and how many it gives to the body."""
     body = sighting.measured[..., 3:] < NOT_BODY
     low = sighting.measured[..., :3].min(1, where=body, initial=1e9)
     if (

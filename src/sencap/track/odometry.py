@@ -1,4 +1,4 @@
-"""A moving LiDAR's heading and level position, from scans without their ground. The ground itself gives height and tilt."""
+"""A moving LiDAR's heading and level position, from scans without their ground, which gives height and tilt."""
 
 import numpy as np
 from scipy.spatial import cKDTree

@@ -1,0 +1,51 @@
+"""The output's times, and the offsets that the sensors' own clocks state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sencap.errors import InputError
+from sencap.sensors.recording import UNIX_TIME, Recording
+from sencap.settings import Settings, for_sensor
+
+WIDEST_OFFSET = 8.0  # seconds either way that are searched for a clock's true offset
+LONGEST_BRIDGE = 2.6  # seconds without any sensor that are filled in; a longer absence leaves a hole
+MOST_FRAMES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Timeline:
+    times: np.ndarray  # on the reference's clock
+    rate: float
+    recordings: list[Recording]  # cut to what those times need; the reference first
+    offsets: list[float]  # given, or else zero, or what aligns the starts of clocks that do not overlap
+
+
+def make_timeline(recordings: list[Recording], settings: Settings) -> Timeline:
+    whole = recordings[0]
+    if (settings.offset or {}).get(whole.name):
+        raise InputError(f"offset names {whole.name!r}, which is the reference: results are on its clock")
+    first, last = whole.times[[0, -1]]
+
+    def on_clock(time: float | None, otherwise: float) -> float:
+        return otherwise if time is None else first + time if time < UNIX_TIME <= first else time
+
+    reference = whole.between(on_clock(settings.start, first), on_clock(settings.end, last))
+    if not len(reference.times):
+        raise InputError(f"{whole.path}: no frames between start and end; it runs from {first:.2f} to {last:.2f} s")
+    (start, end), rate = reference.times[[0, -1]], settings.rate or 1 / reference.interval
+    if (end - start) * rate > MOST_FRAMES:
+        raise InputError(f"{whole.path}: spans more than the limit of {MOST_FRAMES:,} frames; use --start and --end")
+    if settings.rate is None:
+        times = reference.even_times(np.inf if len(recordings) > 1 else LONGEST_BRIDGE)
+    else:
+        times = start + np.arange(int((end - start) * rate + 1e-6) + 1) / rate
+
+    offsets, cut = [0.0], [reference]
+    for recording in recordings[1:]:
+        apart = recording.times[0] > last or recording.times[-1] < first
+        given: float | None = for_sensor(settings.offset, recording.name)
+        offsets.append(float(first - recording.times[0] if apart else 0) if given is None else given)
+        reach = WIDEST_OFFSET if given is None else 1.0
+        cut.append(recording.between(start - offsets[-1] - reach, end - offsets[-1] + reach))
+    return Timeline(times, rate, cut, offsets)
