@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from sencap.body.rotations import look_along
 from sencap.estimate.inputs import MIN_CONFIDENCE, boxes, camera_input, lidar_input
@@ -11,6 +12,7 @@ from sencap.estimate.lens import Lens
 from sencap.estimate.network import MAX_TRACKER_STEPS, Weights
 
 NOT_BODY, REPEAT = 24, 25  # parts besides the joints: clutter, and the padding of a cloud with few points
+DEPTH_SECONDS = 0.2
 LIMB_JOINTS = [16, 17, 18, 19, 20, 21, 1, 2, 4, 5, 7, 8]  # those at COCO's keypoints 5 to 16
 
 
@@ -79,7 +81,11 @@ class Sighting:
         middle = (share * limbs).sum(1)
         across = np.cross(limbs - middle[:, None], line[:, None]), np.cross(rays, line[:, None])
         body, image = (np.sqrt((share * x**2).sum((1, 2))) for x in across)
-        pelvis = line * (body / image.clip(1e-4)).clip(0.5, 150)[:, None] - middle
+        distances = np.log((body / image.clip(1e-4)).clip(0.5, 150))
+        span = DEPTH_SECONDS / self.interval  # distance comes from apparent size, which flickers with the pose's errors
+        for run in np.split(distances, np.flatnonzero(np.diff(self.times) > 2 * DEPTH_SECONDS) + 1):
+            run[:] = gaussian_filter1d(run, span, mode="nearest")
+        pelvis = line * np.exp(distances)[:, None] - middle
         return replace(self, views=views, joints=local + pelvis[:, None])
 
 

@@ -20,10 +20,9 @@ class Answers:
         self.reference_from_base = witnesses[0].findings.base_from_sensor.T
 
     def person(self, index: int, subject: Subject) -> Person:
-        body, rotations, betas = subject.sites.body, subject.pose.rotations.copy(), subject.pose.betas
-        rotations[:, 0] = self.reference_from_base @ rotations[:, 0]
-        pelvis = body.joints.at(betas)[0]
-        poses, trans = matrix_to_rotvec(rotations), (subject.pose.trans + pelvis) @ self.reference_from_base.T - pelvis
+        body = subject.sites.body
+        pose = subject.pose.moved(body, self.reference_from_base)
+        poses, trans, betas = matrix_to_rotvec(pose.rotations), pose.trans, pose.betas
         posture = body.posture(rotvec_to_matrix(poses), trans, betas)
         return Person(
             id=index,

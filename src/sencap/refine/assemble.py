@@ -16,7 +16,7 @@ from sencap.track.register import Registration, agreement, register
 from sencap.track.skeletons import Skeletons
 from sencap.track.watch import Witness
 
-POOREST_QUALITY, BEST_QUALITY = 0.75, 3.0
+POOREST_QUALITY, BEST_QUALITY = 0.95, 3.0
 SHORTEST_OVERLAP = 1.0  # seconds, for an offset that the clocks do not state
 STATED_CLOCK_BONUS = 1.07  # by which another offset must beat the one that the clocks state
 AMBIGUOUS = 0.985  # a second offset this nearly as good leaves the clock unsettled
@@ -25,7 +25,10 @@ AMBIGUOUS = 0.985  # a second offset this nearly as good leaves the clock unsett
 def assemble(times: np.ndarray, witnesses: Sequence[Witness]) -> tuple[Bank, dict[int, str]]:
     """The people and the placed sensors, and why each of the rest was left out."""
     reference, *others = witnesses
-    bank, reasons = Bank(times), {other.sensor: "it saw nobody" for other in others if not other.findings.sightings}
+    bank, reasons = (
+        Bank(times),
+        {other.sensor: "nobody was found in it" for other in others if not other.findings.sightings},
+    )
     bank.add(reference.sensor, reference.start, reference.findings.sightings)
     waiting = sorted(
         (other for other in others if other.findings.sightings), key=lambda other: other.start.lens is not None

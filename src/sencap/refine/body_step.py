@@ -65,6 +65,12 @@ class Pose:
     trans: np.ndarray  # (T, 3)
     betas: np.ndarray  # (10,)
 
+    def moved(self, body: Body, turn: np.ndarray, shift: np.ndarray | float = 0.0) -> "Pose":
+        """The same motion after a rigid change of frame. The root turns about the pelvis, which `trans` is not."""
+        rotations, pelvis = self.rotations.copy(), body.joints.at(self.betas)[0]
+        rotations[:, 0] = turn @ rotations[:, 0]
+        return Pose(rotations, (self.trans + pelvis) @ turn.T + shift - pelvis, self.betas)
+
 
 @dataclass(frozen=True)
 class Prior:

@@ -10,23 +10,10 @@ from sencap.estimate.sighting import NOT_BODY, Sighting
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows, softened
 from sencap.track.placement import Placement
 
-T = dict(
-    lidar=0.3,
-    kp=0.018,
-    kpsoft=2.5,
-    surf=0.03,
-    cloth=0.01,
-    surfsoft=1.5,
-    fused=0.3,
-    rot=1.0,
-    acc=1.0,
-    acck=1.0,
-    shape=1.0,
-    it=6,
-    turn=0.1,
-    shift=0.6,
-    vel=1.0,
-)
+# These weights were set by trial on simulated takes. Errors are in metres.
+LIDAR_TRUST = 0.3  # the network's joints err together, so each counts for less than its own error would say
+KEYPOINT_ERROR, KEYPOINT_OUTLIER = 0.014, 2.5  # the latter in deviations
+SURFACE_ERROR, SURFACE_OUTLIER, CLOTHING = 0.013, 0.04, 0.01
 # How exactly detectors place each keypoint on the body, relative to an elbow.
 KEYPOINT_SPREAD = np.array([1.0] * 3 + [1.2] * 2 + [1.1] * 2 + [1.0] * 4 + [1.5] * 2 + [1.0] * 4)
 _JOINTS = np.arange(24)
@@ -41,7 +28,7 @@ def lidar_joint_rows(
     """The network's joints for one LiDAR. `at` indexes the person's frames, and `frames` the output's."""
     axes = placement.rotations[frames] @ sighting.views
     return joint_rows(
-        at, joints[at], placement.carry(frames, sighting.joints), axes, 1.25 * sighting.errors, T["lidar"]
+        at, joints[at], placement.carry(frames, sighting.joints), axes, 1.25 * sighting.errors, LIDAR_TRUST
     )
 
 
@@ -67,8 +54,10 @@ def keypoint_rows(
     straight, crossed = (x + x[:, OPPOSITE_KEYPOINT] for x in (straight, crossed))
     swap = (straight > 2.5 * crossed + 0.06) & (confidence * confidence[:, OPPOSITE_KEYPOINT] > 0)
     residuals = depth * (slopes - np.where(swap[..., None], wanted[:, OPPOSITE_KEYPOINT], wanted))
-    errors = T["kp"] * KEYPOINT_SPREAD / (confidence.clip(0.1, 1) / 0.85)
-    weights = (confidence > 0) * softened(np.square(residuals).sum(-1) / errors**2, T["kpsoft"] * slack) / errors**2
+    errors = KEYPOINT_ERROR * KEYPOINT_SPREAD / (confidence.clip(0.1, 1) / 0.85)
+    weights = (
+        (confidence > 0) * softened(np.square(residuals).sum(-1) / errors**2, KEYPOINT_OUTLIER * slack) / errors**2
+    )
     normals = turns.mT[:, None, 1:] - slopes[..., None] * turns[:, None, None, :, 0]
     sites = KEYPOINT_SITES + np.arange(17)[:, None]
     return Rows.of(at[:, None, None], sites, normals, residuals, weights[..., None], depth * slopes)
@@ -88,11 +77,11 @@ def surface_rows(
     points, labels = placement.carry(frames, sighting.measured[..., :3]), sighting.measured[..., 3].astype(np.int64)
     sight = (placement.rotations[frames] @ sighting.views)[:, :, 0].copy()
     nearest, outward, residuals, apart = _match(at, points, labels, sight, vertices, normals, parts, PART_PENALTY)
-    residuals += T["cloth"]
+    residuals += CLOTHING
     used = labels < NOT_BODY
     # Neighbouring points share the errors of clothing and shape, so each counts for less when there are many.
     crowding = 1 / (1 + used.sum(1, keepdims=True) / 200)
-    weights = used * crowding * softened((residuals**2 + 0.1 * apart) / 0.02**2, T["surfsoft"] * slack) / T["surf"] ** 2
+    weights = used * crowding * softened(residuals**2 + 0.1 * apart, SURFACE_OUTLIER * slack) / SURFACE_ERROR**2
     return Rows.of(at[:, None], VERTEX_SITES + nearest, outward, residuals, weights)
 
 

@@ -1,25 +1,24 @@
 """Fitting every body and every sensor's placement to all the measurements, by turns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sencap.refine.evidence import T
-from sencap.refine.rig_step import Change, add_normal_equations, changed, sensor_jacobian, solve_change
+from sencap.refine.rig_step import add_normal_equations, changed, sensor_jacobian, solve_change
 from sencap.refine.rows import Rows
 from sencap.refine.stillness import reconsidered
 from sencap.refine.subject import Subject
 from sencap.track.bank import Bank
 
+REFERENCE, ROUNDS = 0, 6
 SMOOTHING_ROUNDS, STILLNESS_ROUNDS = (0, 2), (1, 3)  # when those are decided afresh
 
 
 def fit(bank: Bank, subjects: Sequence[Subject]) -> None:
     """Update the subjects' poses and the bank's placements."""
     has_rig = any(len(subject.views) > 1 for subject in subjects)
-    rounds = T["it"]
-    for turn in range(rounds):
+    for turn in range(ROUNDS):
         slack = max(1.0, 2.5 - 0.5 * turn)
         if turn in SMOOTHING_ROUNDS:
             for subject in subjects:
@@ -30,9 +29,22 @@ def fit(bank: Bank, subjects: Sequence[Subject]) -> None:
                 evidence = _Evidence.gather(bank, subjects, slack)
             evidence.adjust_rig()
         for subject, rows in zip(subjects, evidence.rows, strict=True):
-            subject.step([*rows.values(), subject.pose_rows()], surface=turn < rounds - 1)
+            subject.step([*rows.values(), subject.pose_rows()], surface=turn < ROUNDS - 1)
             if has_rig:
                 subject.resample()
+    if has_rig:
+        _back_to_the_reference(bank, subjects)
+
+
+def _back_to_the_reference(bank: Bank, subjects: Sequence[Subject]) -> None:
+    """The reference moves in the fit as the others do, or they and the bodies would hold each other in place."""
+    turn, origin = bank.placements[REFERENCE].rotations[0].T, bank.placements[REFERENCE].positions[0]
+    for sensor, old in bank.placements.items():
+        bank.placements[sensor] = replace(
+            old, rotations=turn @ old.rotations, positions=(old.positions - origin) @ turn.T
+        )
+    for subject in subjects:
+        subject.set_pose(subject.pose.moved(subject.sites.body, turn, -turn @ origin), surface=False)
 
 
 @dataclass(frozen=True)
@@ -78,18 +90,12 @@ class _Evidence:
             sensor: solve_change(self.sums[sensor], placement, self.bank.times)
             for sensor, placement in placements.items()
         }
-        # The reference has its say like the others, and then everything is seen from it again. Otherwise the bodies and
-        # the other sensors would hold each other in place, and the reference would take many rounds to drag them along.
-        reference, anchor = next(iter(placements.items()))
-        gauge = changes[reference].values  # a view, so that the reference cancels itself exactly
-        gauge[:, :6] *= not any(placement.known_pose for placement in placements.values())
-        gauge[:, 7] *= not any(placement.known_offset for placement in placements.values())
-        changes = {
-            sensor: change.less(Change(gauge), placements[sensor].positions - anchor.positions)
-            for sensor, change in changes.items()
-        }
+        if not placements[REFERENCE].known_offset:
+            lag = changes[REFERENCE][:, 7].copy()  # results stay on the reference's clock
+            for change in changes.values():
+                change[:, 7] -= lag
         placements.update(
             {sensor: changed(placements[sensor], change, self.pivot) for sensor, change in changes.items()}
         )
         for sensor, frames, rows, jacobian in self.jacobians:
-            rows.residuals[:] += np.einsum("nk,nk->n", jacobian, changes[sensor].values[frames])
+            rows.residuals[:] += np.einsum("nk,nk->n", jacobian, changes[sensor][frames])

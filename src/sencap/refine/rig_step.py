@@ -1,6 +1,9 @@
-"""One Gauss-Newton step of a sensor's pose, focal length and clock offset, against bodies that are held still."""
+"""One Gauss-Newton step of a sensor's pose, focal length and clock offset, against bodies that are held still.
 
-from dataclasses import dataclass, replace
+A *change* (T, 8) holds, for each frame, a turn about the sensor, its shift, the log focal length and the offset.
+"""
+
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -8,32 +11,19 @@ import numpy as np
 from sencap.body.rotations import apply, matrix_to_rotvec, rotvec_to_matrix
 from sencap.estimate.lens import TYPICAL_FOCAL
 from sencap.refine.banded import back_substitute, difference_bands, eliminate, times_bands
-from sencap.refine.evidence import T
 from sencap.refine.rows import Rows
 from sencap.track.placement import Placement
 
 FOCAL_STIFFNESS = 300.0  # on its log. Far more than the spread of lenses calls for, because keypoints' errors persist
 OFFSET_STIFFNESS = 1 / 0.02**2  # damping, which holds an offset that the motion says nothing about
+TURNING, SURGING = 0.06, 0.3  # a moving sensor's usual acceleration, in radians and metres a second squared
 LOCKED = 1e15
-
-
-@dataclass(frozen=True)
-class Change:
-    """For each frame: a turn about the sensor (3), its shift (3), the log focal length and the offset."""
-
-    values: np.ndarray  # (T, 8)
-
-    def less(self, reference: "Change", lever: np.ndarray) -> "Change":
-        """The same change, seen from a reference that changes too and lies `lever` (T, 3) behind this sensor."""
-        carried = reference.values * (1, 1, 1, 1, 1, 1, 0, 1)
-        carried[:, 3:6] += np.cross(carried[:, :3], lever)
-        return Change(self.values - carried)
 
 
 def sensor_jacobian(
     rows: Rows, frames: np.ndarray, places: np.ndarray, velocities: np.ndarray, placement: Placement
 ) -> np.ndarray:
-    """The rows' derivatives (N, 8) by a `Change`. `frames` maps the rows' frames to the output's."""
+    """The rows' derivatives (N, 8) by a change. `frames` maps the rows' frames to the output's."""
     return _jacobian(
         rows.frames, rows.sites, rows.normals, rows.by_focal, places, velocities, placement.positions[frames]
     )
@@ -44,7 +34,7 @@ def add_normal_equations(sums: np.ndarray, frames: np.ndarray, rows: Rows, jacob
     _accumulate(sums, frames[rows.frames], jacobian, rows.residuals, rows.weights)
 
 
-def solve_change(sums: np.ndarray, placement: Placement, times: np.ndarray) -> Change:
+def solve_change(sums: np.ndarray, placement: Placement, times: np.ndarray) -> np.ndarray:
     lens, total = placement.lens, sums.sum(0)
     total[6, 6] += LOCKED if lens is None or placement.known_lens else FOCAL_STIFFNESS
     total[6, 8] += 0 if lens is None else FOCAL_STIFFNESS * np.log(lens.focal / (TYPICAL_FOCAL * max(lens.size)))
@@ -54,7 +44,7 @@ def solve_change(sums: np.ndarray, placement: Placement, times: np.ndarray) -> C
         values = np.tile(-np.linalg.solve(total[:, :8], total[:, 8]), (len(times), 1))
     else:
         per_second = np.median(np.diff(times)) / 0.1
-        weights = np.repeat([1 / T["turn"] ** 2, 1 / T["shift"] ** 2], 3) * per_second
+        weights = np.repeat([1 / TURNING**2, 1 / SURGING**2], 3) * per_second
         bands = difference_bands(
             times, np.tile(weights * 0.02, (len(times) - 1, 1)), np.tile(weights, (len(times) - 2, 1))
         )
@@ -66,12 +56,12 @@ def solve_change(sums: np.ndarray, placement: Placement, times: np.ndarray) -> C
         steps, shared = back_substitute(eliminate(blocks, border), border, total[6:, 6:8], total[6:, 8])
         values = np.column_stack([steps, np.tile(shared, (len(times), 1))])
     largest = np.abs(values).max(0) / (0.3, 0.3, 0.3, np.inf, np.inf, np.inf, 0.2, 0.05)
-    return Change(values / max(largest.max(), 1))
+    return values / max(largest.max(), 1)
 
 
-def changed(placement: Placement, change: Change, pivot: np.ndarray) -> Placement:
+def changed(placement: Placement, change: np.ndarray, pivot: np.ndarray) -> Placement:
     """Apply a change, turning about `pivot` (3,) or (T, 3) near the people, where its linear model is to hold best."""
-    turn, shift, (zoom, offset) = change.values[:, :3], change.values[:, 3:6], change.values[0, 6:]
+    turn, shift, (zoom, offset) = change[:, :3], change[:, 3:6], change[0, 6:]
     rotation, lever = rotvec_to_matrix(turn), placement.positions - pivot
     positions = pivot + apply(rotation, lever) + shift - np.cross(turn, lever)
     lens = placement.lens and replace(placement.lens, focal=placement.lens.focal * float(np.clip(1 + zoom, 0.7, 1.4)))

@@ -47,7 +47,7 @@ class Rows:
 
 
 def softened(squared: np.ndarray, scale: float) -> np.ndarray:
-    """Cauchy's weight for a squared, standardised residual: a half at `scale` deviations."""
+    """Cauchy's weight for a squared residual: a half where the residual is `scale`."""
     return 1 / (1 + squared / scale**2)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sencap.body.rotations import apply, matrix_to_rotvec
-from sencap.refine.rig_step import Change, changed, solve_change
+from sencap.refine.rig_step import changed, solve_change
 from sencap.track.placement import Placement
 
 STILL = 0.03  # metres at the people. Less than this is the people's own error, soaked up by the sensor's freedom
@@ -35,4 +35,4 @@ def reconsidered(placement: Placement, sums: np.ndarray, times: np.ndarray, pivo
         return free
     still = Placement.fixed(len(times), free.rotations[middle], free.positions[middle])
     still = replace(free, rotations=still.rotations, positions=still.positions, moving=False)
-    return changed(still, Change(np.tile([*about_sensor[middle] @ best, 0, 0], (len(times), 1))), pivot)
+    return changed(still, np.tile([*about_sensor[middle] @ best, 0, 0], (len(times), 1)), pivot)

@@ -10,11 +10,13 @@ from sencap.estimate.fusion import fuse
 from sencap.estimate.sighting import Estimator, Sighting
 from sencap.refine.banded import difference_bands
 from sencap.refine.body_step import Pose, Prior, Sites, body_step
-from sencap.refine.evidence import T, keypoint_rows, lidar_joint_rows, surface_rows
+from sencap.refine.evidence import keypoint_rows, lidar_joint_rows, surface_rows
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows
 from sencap.sensors.timeline import LONGEST_BRIDGE
 from sencap.track.bank import Bank
 
+FUSED_TRUST, SHAPE_TRUST = 0.12, 0.3  # in the network's joints once there is other evidence, and in its shape
+CALM = 1.5  # metres a second squared that a joint may accelerate by even when it seems still
 # Radians by which each joint may stray from the network's rotation, about its own axes.
 FREEDOM = np.full((24, 3), 0.1)
 FREEDOM[0], FREEDOM[[1, 2]], FREEDOM[[7, 8, 12, 15, 20, 21]], FREEDOM[[16, 17]] = 1.0, (0.3, 0.2, 0.25), 0.17, 0.35
@@ -55,7 +57,7 @@ class Subject:
         betas, stiffness = (
             self.fused.betas,
             np.eye(10)
-            * T["shape"]
+            * SHAPE_TRUST
             * len(joints)
             * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1),
         )
@@ -68,7 +70,7 @@ class Subject:
             scale = height / sites.body.height(self.fused.betas)
             self.targets, self.pose = self.targets * scale, Pose(rotations, self.pose.trans * scale, betas)
         self.prior = Prior(
-            rotations, np.broadcast_to(T["rot"] / FREEDOM**2, (len(self.times), 24, 3)).copy(), betas, stiffness
+            rotations, np.broadcast_to(0.5 / FREEDOM**2, (len(self.times), 24, 3)).copy(), betas, stiffness
         )
         self.set_pose(self.pose, surface=False)
         for _ in range(2):  # turn the pose until its joints meet the network's
@@ -124,7 +126,7 @@ class Subject:
     def pose_rows(self) -> Rows:
         """The fused joints as evidence of the pose alone: they are laid on the body wherever it now is."""
         turns, shifts = rigid_fit(self.targets, self.posture.joints, 1 / self.errors**2)
-        return self._network_rows(self.targets @ turns.mT + shifts[:, None], T["fused"])
+        return self._network_rows(self.targets @ turns.mT + shifts[:, None], FUSED_TRUST)
 
     def _network_rows(self, targets: np.ndarray, trust: float) -> Rows:
         axes, errors = np.broadcast_to(np.eye(3), (len(targets), 3, 3)), 0.65 * self.errors[..., None]
@@ -151,8 +153,8 @@ class Subject:
         surge = np.linalg.norm(np.diff(velocity, axis=0), axis=-1) / step
         surge = np.sqrt(uniform_filter1d(surge**2, 5 * span, axis=0, mode="nearest").clip(0))
         pace = maximum_filter1d(speed, 3 * span, axis=0)[1:]
-        slack = T["acc"] + T["acck"] * np.minimum(0.5 * surge, 6 * pace)
-        still = T["vel"] / (0.15 + 30 * speed**2) ** 2
+        slack = CALM + 2 * np.minimum(0.5 * surge, 6 * pace)
+        still = 1 / (0.15 + 30 * speed**2) ** 2
         weights = still * joined[:, None], (joined[1:] & joined[:-1])[:, None] / slack**2
         self.prior = replace(
             self.prior, smoothness=difference_bands(self.times, *(np.repeat(w, 3, 1) for w in weights))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from sencap.estimate.sighting import Sighting, joined
 from sencap.track.placement import Placement
@@ -35,7 +36,19 @@ class Bank:
         placed = [
             Skeletons.of(frames, sighting, owner).placed(self.placements[sighting.sensor]) for frames, sighting in views
         ]
-        return Skeletons.stack(placed).consensus()
+        agreed = Skeletons.stack(placed).consensus()
+        witnesses = np.bincount(np.concatenate([frames for frames, _ in views]))
+        for (frames, sighting), own in zip(views, placed, strict=True):
+            alone = witnesses[frames] == 1
+            if sighting.by_lidar or alone.all() or not alone.any():
+                continue
+            # A camera misjudges distance by much the same share from one moment to the next. Where it is alone, it
+            # is put right by how it stood with the other sensors before and after.
+            rows, origins = np.searchsorted(agreed.frames, frames), self.placements[sighting.sensor].positions[frames]
+            ratios = np.linalg.norm(agreed.centres[rows] - origins, axis=1) / np.linalg.norm(own.centres - origins, axis=1)
+            ratio = np.interp(frames, frames[~alone], median_filter(ratios[~alone], 5, mode="nearest"))[:, None]
+            agreed.centres[rows[alone]] = (origins + ratio * (own.centres - origins))[alone]
+        return agreed
 
     def skeletons(self) -> Skeletons:
         return Skeletons.stack(

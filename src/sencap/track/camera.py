@@ -7,10 +7,11 @@ from scipy.optimize import linear_sum_assignment
 
 from sencap.estimate.inputs import MIN_CONFIDENCE, boxes
 from sencap.estimate.lens import Lens
-from sencap.estimate.sighting import Estimator, Sighting
+from sencap.estimate.sighting import LIMB_JOINTS, Estimator, Sighting
 from sencap.sensors.recording import Recording
 
 LONGEST_GAP = 1.0  # seconds that a track coasts; the memory bank joins the pieces of longer ones
+WORST_MISFIT = 0.12  # keypoints that no body explains better than this are not a person
 FEWEST_KEYPOINTS, SHORTEST_TRACK = 6, 0.25
 
 
@@ -67,7 +68,15 @@ def watch_camera(sensor: int, recording: Recording, estimator: Estimator, lens: 
             frames = range(min(track.seen), max(track.seen) + 1)
             keypoints = np.array([track.seen.get(frame, np.zeros((17, 3))) for frame in frames])
             sightings.append(estimator.camera(sensor, recording.interval, times[frames], keypoints, lens))
-    return sightings
+    return [sighting for sighting in sightings if _misfit(sighting, lens) < WORST_MISFIT]
+
+
+def _misfit(sighting: Sighting, lens: Lens) -> float:
+    """Metres by which the limbs that the network made of the keypoints usually miss them."""
+    limbs, measured = sighting.joints[:, LIMB_JOINTS], sighting.measured[:, 5:]
+    misses = np.linalg.norm(limbs - limbs[..., :1] * lens.rays(measured[..., :2]), axis=-1)
+    found = measured[..., 2] >= MIN_CONFIDENCE
+    return float(np.median(misses[found])) if found.any() else np.inf
 
 
 def _distinct(people: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ class Witness:
 
 def watch(timeline: Timeline, estimator: Estimator, settings: Settings, rig: dict[str, KnownSensor]) -> list[Witness]:
     witnesses: list[Witness] = []
+    given = set(settings.offset or ())  # one known offset pins the reference's clock too
     for sensor, (recording, offset) in enumerate(zip(timeline.recordings, timeline.offsets, strict=True)):
         known, start = rig.get(recording.name), Placement.fixed(len(timeline.times))
         found = _findings(sensor, recording, estimator, settings, known)
@@ -38,8 +39,8 @@ def watch(timeline: Timeline, estimator: Estimator, settings: Settings, rig: dic
             start,
             offset=offset,
             lens=found.lens,
-            known_pose=bool(known and sensor),
-            known_offset=sensor > 0 and not {recording.name, EVERY_SENSOR}.isdisjoint(settings.offset or ()),
+            known_pose=known is not None,
+            known_offset=bool(given & {recording.name, EVERY_SENSOR} if sensor else given),
             known_lens=bool(known and known.focal_length),
         )
         witnesses.append(Witness(sensor, recording, found, start))
