@@ -22,7 +22,9 @@ def scans(folder, pictures):
             whole = [person for person in result.people if len(person.times) == len(centres)]
             apart = min((np.linalg.norm(person.joints[:, 0] - centres, axis=1) for person in whole), key=np.mean)
             print(f"  the walker is within 0.35 m in {(apart < 0.35).sum()} of {len(apart)} scans")
-        draw(open_body(), result.people, result.points, result.floor, times).save(pictures / f"{name.split('/')[0]}.png")
+        draw(open_body(), result.people, result.points, result.floor, times).save(
+            pictures / f"{name.split('/')[0]}.png"
+        )
 
 
 def dance(file, views):
@@ -38,7 +40,9 @@ def dance(file, views):
     found, true = ((points - points.mean(1, keepdims=True)).reshape(-1, 3) for points in (found, true))
     found = Rotation.align_vectors(true, found)[0].apply(found)
     error = np.linalg.norm(found * (found * true).sum() / (found * found).sum() - true, axis=1).mean()
-    print(f"dance {file.stem}, views {views}: {error:.0f} mm over {len(person.times)} frames, {len(person.sensors)} cameras")
+    print(
+        f"dance {file.stem}, views {views}: {error:.0f} mm over {len(person.times)} frames, {len(person.sensors)} cameras"
+    )
 
 
 def balance(folder, pictures):

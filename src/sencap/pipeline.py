@@ -27,7 +27,12 @@ AnyPath = str | PathLike[str]
 
 
 def capture(
-    inputs: AnyPath | Sequence[AnyPath], *, out: AnyPath | None = None, overwrite: bool = False, **options: Any
+    inputs: AnyPath | Sequence[AnyPath],
+    *,
+    out: AnyPath | None = None,
+    formats: Sequence[str] = (),
+    overwrite: bool = False,
+    **options: Any,
 ) -> Result:
     """Everyone's motion in the recordings at `inputs`; saved in the folder `out` too, if that is given.
 
@@ -35,13 +40,13 @@ def capture(
     """
     settings = Settings(**options)
     if out is not None:
-        check_destination(Path(out), overwrite)
+        check_destination(Path(out), overwrite, formats)
     with threadpool_limits(1, "blas"):  # the matrices are small, and idle BLAS threads spin on the network's cores
         result = _capture(
             [Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)], settings
         )
     if out is not None:
-        result.save(out, overwrite=overwrite)
+        result.save(out, formats=formats, overwrite=overwrite)
     return result
 
 

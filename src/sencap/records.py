@@ -35,6 +35,7 @@ class SensorReport:
     moving: bool | None = None
     reference_from_sensor: list[list[float]] | None = None  # 4x4, at its first frame if it moves
     confidence: float | None = None  # 0 to 1: how well its people agree with the other sensors'
+    residual: float | None = None  # median: metres from a LiDAR's points to the bodies, or a camera's pixels
     focal_length: float | None = None  # pixels
     image_size: list[int] | None = None
     skipped: list[str] = field(default_factory=list)  # damaged frames, each with its cause

@@ -58,7 +58,7 @@ class Result:
             "settings": asdict(self.settings),
         }
 
-    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, folder: str | PathLike[str], *, formats: Sequence[str] = (), overwrite: bool = False) -> None:
         """Write report.json, view.html and an .npz for each person. An earlier result is replaced only if asked."""
         from sencap.export.page import write_page
 

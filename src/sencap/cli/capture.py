@@ -1,17 +1,14 @@
 """`sencap capture`."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
+from sencap.cli.summary import summarise
 from sencap.errors import InputError
 from sencap.settings import EVERY_SENSOR, Settings
-
-if TYPE_CHECKING:
-    from sencap.result import Result
 
 Value = TypeVar("Value")
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in that folder.")]
@@ -22,6 +19,9 @@ def capture(
         list[Path], Argument(help="Folders of scans or OpenPose files, COCO .json files, or a folder of those.")
     ],
     out: Annotated[Path, Option("--out", "-o", help="The folder for the result.")] = Path("out"),
+    formats: Annotated[
+        str | None, Option("--format", metavar="LIST", help="Also export these: glb, bvh, trc, c3d, csv.")
+    ] = None,
     fps: Annotated[
         list[str] | None,
         Option(metavar="[NAME=]RATE", help="The rate of numbered frames. Repeat it for sensors that differ."),
@@ -54,6 +54,7 @@ def capture(
         inputs,
         out=out,
         overwrite=overwrite,
+        formats=formats.split(",") if formats else (),
         fps=_by_sensor("--fps", fps, float),
         offset=_by_sensor("--offset", offset, float),
         image_size=_by_sensor("--image-size", image_size, _size),
@@ -70,29 +71,6 @@ def capture(
         weights=weights,
     )
     summarise(result, out)
-
-
-def summarise(result: "Result", out: Path) -> None:
-    for sensor in result.sensors:
-        if not sensor.used:
-            state = f"LEFT OUT: {sensor.reason}"
-        elif sensor is result.sensors[0]:
-            state = "the reference"
-        else:
-            state = f"clock {sensor.time_offset:+.3f} s, confidence {sensor.confidence:.2f}"
-        print(f"{sensor.name} ({sensor.kind}, {sensor.frames} frames{', moving' if sensor.moving else ''}): {state}")
-        for cause in sensor.skipped:
-            print(f"skipped {cause}", file=sys.stderr)
-    for person in result.people:
-        print(
-            f"person {person.id}: {len(person.times)} frames, {person.times[0]:.2f} to {person.times[-1]:.2f} s, "
-            f"seen by {', '.join(person.sensors)}"
-        )
-    print(
-        f"Open {out / 'view.html'} to watch."
-        if result.people
-        else f"Nobody was found. The report is {out / 'report.json'}."
-    )
 
 
 def _by_sensor(option: str, texts: list[str] | None, parse: Callable[[str], Value]) -> dict[str, Value] | None:

@@ -3,7 +3,7 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ def person_file(person: Person) -> str:
     return f"person_{person.id:03}.npz"
 
 
-def check_destination(folder: Path, overwrite: bool) -> list[Path]:
+def check_destination(folder: Path, overwrite: bool, formats: Sequence[str] = ()) -> list[Path]:
     """The files of an earlier result in `folder`, which only `overwrite` allows."""
     if blocker := next((path for path in (folder, *folder.parents) if path.exists() and not path.is_dir()), None):
         raise InputError(f"{blocker}: is a file, and results need a folder")

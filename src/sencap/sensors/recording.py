@@ -25,6 +25,8 @@ class Recording:
     frames: Sequence[Any]  # a LiDAR's files, or a camera's keypoints (people, 17, 3)
     read: Callable[[Any], Any] = np.asarray
     skipped: dict[Any, str] = field(default_factory=dict)
+    # Scans are read in metres, with z up and the sensor at the origin. This rigid transform (4, 4) leads back.
+    file_from_scan: np.ndarray = field(default_factory=lambda: np.eye(4))
 
     @property
     def interval(self) -> float:

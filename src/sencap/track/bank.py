@@ -45,7 +45,9 @@ class Bank:
             # A camera misjudges distance by much the same share from one moment to the next. Where it is alone, it
             # is put right by how it stood with the other sensors before and after.
             rows, origins = np.searchsorted(agreed.frames, frames), self.placements[sighting.sensor].positions[frames]
-            ratios = np.linalg.norm(agreed.centres[rows] - origins, axis=1) / np.linalg.norm(own.centres - origins, axis=1)
+            ratios = np.linalg.norm(agreed.centres[rows] - origins, axis=1) / np.linalg.norm(
+                own.centres - origins, axis=1
+            )
             ratio = np.interp(frames, frames[~alone], median_filter(ratios[~alone], 5, mode="nearest"))[:, None]
             agreed.centres[rows[alone]] = (origins + ratio * (own.centres - origins))[alone]
         return agreed
