@@ -140,7 +140,7 @@ class LidarBranch(nn.Module):
         """Points (N, T, P, POINT_CHANNELS) and cues (N, T, LIDAR_CUES); `gates` select the tracker's steps."""
         points, seen = points[..., : self.channels], cues[..., :1]
         coarse = points[:, :, : self.recipe.coarse_points]
-        pooled = self.encoder(torch.cat([coarse[..., :3] * 3, coarse[..., 3:] * 0.5], -1)).max(2)[0]
+        pooled = self.encoder(torch.cat([coarse[..., :3] * 3, coarse[..., 3:] * 0.5], -1)).amax(2)
         states = [self.time(self.enter(torch.cat([pooled, cues], -1)) * seen, time)]
         local = 0.4 * per_joint(self.joints(states[0]))
         joints = [local - local[:, :, :1]]

@@ -4,6 +4,7 @@ Its bases change rarely, so on a CPU it costs less than optimisers that orthogon
 """
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -11,6 +12,12 @@ from torch import Tensor
 MOMENTUM, VARIANCE_DECAY, COVARIANCE_DECAY = 0.93, 0.99, 0.96
 COVARIANCE_EVERY, BASIS_EVERY = 3, 48
 LARGEST_SIDE = 400  # longer sides of a matrix are not rotated, unless they are its inputs
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether its matrix products are much faster in bfloat16."""
+    return torch.cpu._is_avx512_bf16_supported() if device.type == "cpu" else torch.cuda.is_bf16_supported()
 
 
 @dataclass
@@ -50,10 +57,11 @@ class Soap:
         parameter.sub_(update, alpha=rate * (1 - VARIANCE_DECAY**self.steps) ** 0.5 / (1 - MOMENTUM**self.steps))
 
     def _rotate(self, x: Tensor, back: bool = False) -> Tensor:
-        for side, basis in self.bases.items():
-            basis = basis.mT if back else basis
-            x = x @ basis if side == -1 else basis.mT @ x
-        return x
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=has_bfloat16(x.device)):
+            for side, basis in self.bases.items():
+                basis = basis.mT if back else basis
+                x = x @ basis if side == -1 else basis.mT @ x
+        return x.float()
 
     def _turn_bases(self) -> None:
         """One step of orthogonal iteration, carrying Adam's averages over to the new bases."""

@@ -16,7 +16,7 @@ from sencap.files import replacing
 from sencap.learn.detector import DetectorTask
 from sencap.learn.pose import PoseTask
 from sencap.learn.recipe import Recipe
-from sencap.learn.soap import Soap
+from sencap.learn.soap import Soap, has_bfloat16
 
 Task = PoseTask | DetectorTask
 Errors = dict[str, float]
@@ -33,9 +33,6 @@ class Trainer:
         self.parameters = list(task.network.to(device).parameters())
         self.optimiser = [Soap.start(parameter) for parameter in self.parameters]
         self.steps, self.seconds, self.simulating, self.typical_norm, self.bad_steps = 0, 0.0, 0.0, 0.0, 0
-        self.bfloat16 = (
-            torch.cpu._is_avx512_bf16_supported() if device.type == "cpu" else torch.cuda.is_bf16_supported()
-        )
 
     def step(self, pool: Executor, batches: Sequence[Any], progress: float) -> list[Errors]:
         """One update, `progress` of the way through the run; returns the errors on its batches."""
@@ -61,7 +58,7 @@ class Trainer:
         return list(errors)
 
     def _gradients(self, batch: Any) -> tuple[list[Tensor], Errors]:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bfloat16(self.device)):
             loss, errors = self.task.loss(batch, self.device)
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         return [gradient.contiguous() for gradient in gradients], {name: float(x) for name, x in errors.items()}

@@ -12,7 +12,7 @@ TRUNK = {
     "nod": (-60, 55), "look": (-75, 75), "tilt": (-35, 35),
 }  # fmt: skip
 LIMB = {
-    "hip": (-40, 140), "hip_out": (-25, 85), "hip_twist": (-35, 65), "knee": (0, 155),
+    "hip": (-40, 160), "hip_out": (-25, 95), "hip_twist": (-35, 65), "knee": (0, 155),
     "toes_down": (-40, 55), "foot_out": (-25, 30),
     "arm": (-65, 190), "arm_out": (-35, 170), "arm_twist": (-90, 90), "elbow": (0, 150),
     "palm": (-90, 90), "wrist": (-75, 70), "wrist_side": (-25, 25),

@@ -8,6 +8,7 @@ from sencap.body.skeleton import OPPOSITE_KEYPOINT
 from sencap.simulate.meshes import Mesh, cast
 
 LIMB_GROUPS = (slice(13, 17), slice(11, 17), slice(7, 11), slice(0, 17))  # what detectors swap left for right
+LIMB_ENDS = ([9], [10], [15], [16], [7, 9], [8, 10], [13, 15], [14, 16])
 DEPTHS = np.array([0.06] * 5 + [0.16] * 6 + [0.2] * 2 + [0.14] * 4)  # of each keypoint under the skin, at most
 HIDING_STRIDE = 4
 ROUGHNESS = np.array([0.6] * 5 + [1.0, 1.0, 1.0, 1.0, 1.15, 1.15, 1.3, 1.3, 1.0, 1.0, 1.0, 1.0])
@@ -20,6 +21,8 @@ class Camera:
     noise: float = 0.012  # metres at the person, for a visible keypoint
     missing: float = 0.01  # the share of keypoints that go undetected
     swaps: float = 0.01  # the share of frames with left and right confused
+    guesses: bool = False  # whether the detector puts the keypoints that it cannot see somewhere near, with doubt
+    blunders: float = 0.0  # the share of frames in which a limb starts to be put on something else
 
     def project(self, points: np.ndarray) -> np.ndarray:
         return np.array(self.size) / 2 - self.focal * points[..., 1:] / points[..., :1].clip(0.1)
@@ -38,12 +41,22 @@ class Camera:
         confidence += rng.normal(0, rng.uniform(0.01, 0.1), hidden.shape)
         confidence -= rng.uniform(0, 2) * np.linalg.norm(error, axis=-1)
         found = np.concatenate([pixels, confidence.clip(0.1, 1)[..., None]], -1)
-        for frame in np.flatnonzero(rng.random(len(found)) < self.swaps):
+        metre = self.focal / keypoints[..., :1].clip(0.5)  # in pixels
+        for frame in np.flatnonzero(rng.random(len(found)) < self.blunders).tolist():
+            stray = slice(frame, frame + rng.integers(1, 6)), LIMB_ENDS[rng.integers(len(LIMB_ENDS))]
+            found[..., :2][stray] += rng.normal(0, 0.2, 2) * metre[stray]
+            found[..., 2][stray] *= rng.uniform(0.4, 1)
+        for frame in np.flatnonzero(rng.random(len(found)) < self.swaps).tolist():
             frames, group = slice(frame, frame + rng.integers(1, 4)), LIMB_GROUPS[rng.choice([0, 0, 1, 1, 2, 3])]
             found[frames, group] = found[frames][:, OPPOSITE_KEYPOINT[group]]
         lost = rng.random(hidden.shape) < self.missing * np.where(hidden, 5, 0.5)
-        lost |= hidden.sum(1, keepdims=True) > 15  # somebody wholly hidden is not detected
-        found[lost | (keypoints[..., 0] < 0.3) | ((pixels < 0) | (pixels > self.size)).any(-1)] = 0
+        lost |= ((pixels < 0) | (pixels > self.size)).any(-1)
+        if self.guesses:
+            near = (pixels + 0.08 * drift * metre).clip(0, self.size)
+            found[lost] = np.dstack([near, rng.uniform(0.03, 0.45, lost.shape)])[lost]
+            lost &= lost.sum(1, keepdims=True) > 11
+        # Somebody wholly hidden is not detected.
+        found[lost | (hidden.sum(1, keepdims=True) > 15) | (keypoints[..., 0] < 0.3)] = 0
         return found
 
 

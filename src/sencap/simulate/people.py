@@ -12,8 +12,8 @@ from sencap.simulate.meshes import Mesh, join, shape
 from sencap.simulate.procedural import Motion, generate
 
 KINDS = {
-    "walking": 0.07, "running": 0.03, "waving": 0.05,
-    "standing": 0.48, "sitting": 0.11, "crawling": 0.14, "lying": 0.05, "tumbling": 0.07,
+    "walking": 0.06, "running": 0.03, "waving": 0.04, "standing": 0.4, "kicking": 0.11,
+    "sitting": 0.1, "crawling": 0.13, "lying": 0.04, "tumbling": 0.09,
 }  # fmt: skip
 SHIRT, TROUSERS, SHOES = [0, 3, 6, 9, 13, 14, 16, 17, 18, 19], [0, 1, 2, 4, 5], [7, 8, 10, 11]
 Z_TO_UP = about(0, -np.pi / 2)  # shapes have their axis along z, and the body along y

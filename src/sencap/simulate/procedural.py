@@ -69,15 +69,18 @@ def gait_angles(rng: np.random.Generator, times: np.ndarray, running: bool, turn
 
 def stance_angles(rng: np.random.Generator, times: np.ndarray, family: str) -> np.ndarray:
     """Moving from one random stance of a family to the next, (T, len(ANGLES))."""
-    progress = 1 + rng.random() + (times - times[0]) / np.exp(rng.uniform(np.log(0.4), np.log(3.0)))
+    seconds_each = np.exp(rng.uniform(*np.log((0.25, 0.8) if family == "kicking" else (0.3, 3.0))))
+    progress = 1 + 2 * rng.random() + (times - times[0]) / seconds_each
     keys = random_stances(rng, family, int(progress[-1]) + 3)
-    if family != "standing" and rng.random() < 0.25:  # getting down or up
+    if family == "kicking":  # out, and back to standing
+        keys[::2] = random_stances(rng, "standing", len(keys[::2]))
+    elif family != "standing" and rng.random() < 0.25:  # getting down or up
         keys[rng.integers(len(keys))] = random_stances(rng, "standing", 1)[0]
-    keys[:, COLUMNS["yaw"]] = np.cumsum(rng.normal(0, rng.choice([4, 30]), (len(keys), 1)), 0)
+    keys[:, COLUMNS["yaw"]] = np.cumsum(rng.normal(0, rng.choice([4, 30, 70], p=[0.45, 0.4, 0.15]), (len(keys), 1)), 0)
     angles = _spline(keys, progress)
     if family == "tumbling":
         seconds = times - times.mean()
-        angles[:, COLUMNS["pitch"]] = (rng.uniform(-90, 200) + rng.normal(90, 130) * seconds)[:, None]
+        angles[:, COLUMNS["pitch"]] = (rng.uniform(-90, 200) + rng.normal(120, 170) * seconds)[:, None]
         angles[:, COLUMNS["roll"]] = (rng.normal(0, 35) + rng.normal(0, 40) * seconds)[:, None]
     angles[:, COLUMNS["yaw"]] += rng.uniform(0, 360)
     return mirror_angles(angles) if rng.random() < 0.5 else angles

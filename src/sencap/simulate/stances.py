@@ -47,6 +47,15 @@ STANCES: dict[str, dict[str, Ranges]] = {
         "squat": {"pitch": (10, 45), "hip": (85, 135), "knee": (80, 150), "hip_out": (3, 35), "bend": (0, 55),
                   "toes_down": (-38, -10)},
     },
+    "kicking": {
+        "front": POINTED | {"left_hip": (70, 160), "left_hip_out": (-20, 35), "left_knee": (-30, 45),
+                            "pitch": (-35, 5), "right_hip": (-30, 10), "bend": (0, 45)},
+        "side": POINTED | {"left_hip": (0, 90), "left_hip_out": (45, 95), "left_hip_twist": (-20, 50),
+                           "left_knee": (-30, 70), "lean": (-45, 35), "right_hip_out": (0, 40)},
+        "back": POINTED | {"pitch": (45, 115), "left_hip": (-40, 10), "left_hip_out": (0, 50), "left_knee": (-30, 70),
+                           "right_hip": (55, 115), "bend": (-45, 10)},
+        "split": POINTED | {"left_hip": (60, 120), "right_hip": (-40, 90), "hip_out": (0, 60), "knee": (-30, 60)},
+    },
     "sitting": {
         "chair": {"pitch": (-25, 10), "hip": (60, 100), "knee": (55, 115), "bend": (0, 50), "arm": (-10, 70),
                   "arm_out": (0, 35)},

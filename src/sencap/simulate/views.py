@@ -54,7 +54,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighbour: Actor | None) -> LidarView:
-    distance = log_uniform(rng, 2, 40) if rng.random() < 0.4 else rng.uniform(4, 20)
+    distance = log_uniform(rng, 1.6, 40) if rng.random() < 0.4 else rng.uniform(4, 20)
     levelled = rng.random() < 0.35  # cut out of a whole scan whose floor was found
     tilt = 0.015 if levelled else rng.choice([0.03, 0.08, 0.22], p=[0.45, 0.45, 0.1])
     path = random_path(rng, actor, times, distance)
@@ -65,7 +65,7 @@ def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighb
     lidar = random_lidar(rng, distance, path.points(actor.joints[:, :1])[0, 0])
     sweep = times[1] - times[0] if len(times) > 1 and rng.random() < 0.5 else 0.0
     clouds, parts = _crops(rng, lidar, path, actor, world, margin, has_floor, times, sweep)
-    for _ in range(rng.integers(1, 4) if rng.random() < 0.08 else 0):  # merged with other, poorly registered sensors
+    for _ in range(rng.integers(1, 4) if rng.random() < 0.1 else 0):  # merged with other, poorly registered sensors
         other = random_path(rng, actor, times, rng.uniform(6, 20))
         lidar = Lidar(200, (-0.9, 0.9), log_uniform(rng, 0.003, 0.012), spinning=rng.random() < 0.5)
         more = _crops(rng, lidar, other, actor, world, margin, False, times, sweep)
@@ -96,13 +96,15 @@ def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighb
 
 
 def camera_view(rng: np.random.Generator, actor: Actor, times: np.ndarray) -> CameraView:
-    distance = log_uniform(rng, 2.5, 20)
+    distance = log_uniform(rng, 2, 18)
     camera = Camera(
         focal=min(log_uniform(rng, 800, 2600), 450 * distance),
         size=(1920, 1080) if rng.random() < 0.1 else (2600, 2000),  # the smaller may cut the person off
         noise=log_uniform(rng, 0.005, 0.03),
         missing=rng.choice([0, 0.01, 0.04, 0.15], p=[0.35, 0.3, 0.25, 0.1]),
         swaps=rng.choice([0, 0.02, 0.06]),
+        guesses=rng.random() < 0.3,
+        blunders=rng.choice([0, 0.03, 0.15], p=[0.6, 0.3, 0.1]),
     )
     path = random_path(rng, actor, times, distance)
     aim = look_along(actor.joints[:, 0].mean(0) - path.positions.mean(0))
