@@ -11,7 +11,7 @@ def rotvec_to_matrix(rotvec: np.ndarray) -> np.ndarray:
 
 def matrix_to_rotvec(matrix: np.ndarray) -> np.ndarray:
     """Matrices to axis-angle (..., 3), with angles up to pi."""
-    return Rotation.from_matrix(matrix.reshape(-1, 3, 3)).as_rotvec().reshape(matrix.shape[:-1])
+    return Rotation.from_matrix(matrix.reshape(-1, 3, 3), assume_valid=True).as_rotvec().reshape(matrix.shape[:-1])
 
 
 def about(axis: int, angle: np.ndarray | float) -> np.ndarray:

@@ -10,6 +10,14 @@ from sencap.estimate.sighting import Estimator, Sighting
 
 
 @dataclass(frozen=True)
+class Motion:
+    """The step into each of T frames, in metres a second."""
+
+    velocity: np.ndarray  # (T, 3), of the pelvis in the human-centric frame
+    speeds: np.ndarray  # (T, 25), expected of each joint, and last of that velocity's error
+
+
+@dataclass(frozen=True)
 class FusedPose:
     """Over T frames, in the human-centric frame."""
 
@@ -17,6 +25,7 @@ class FusedPose:
     betas: np.ndarray  # (10,)
     joints: np.ndarray  # (T, 24, 3)
     errors: np.ndarray  # (T, 24), expected
+    motion: Motion | None = None  # the published design does not tell it
 
 
 def fuse(
@@ -38,6 +47,7 @@ def fuse(
     rotations, betas = found["rotations"].astype(float), found["betas"][frames["present"].any(1)].mean(0).astype(float)
     rotations[:, [0, 10, 11, 22, 23]] = np.eye(3)  # toes and hands are at rest in all training motion
     if "joints" in found:
-        return FusedPose(rotations, betas, found["joints"].astype(float), found["errors"].astype(float))
+        joints, errors, velocity, speeds = (found[x].astype(float) for x in ("joints", "errors", "velocity", "speeds"))
+        return FusedPose(rotations, betas, joints, errors, Motion(velocity, speeds))
     errors = np.linalg.norm(frames["spread"], axis=-1).min(1).clip(0.02, 0.5)
     return FusedPose(rotations, betas, body.posture(rotations, np.zeros((len(times), 3)), betas).joints, errors)

@@ -13,8 +13,9 @@ import numpy as np
 from sencap.body.model import Body, Posture, ShapeSpace
 from sencap.body.rotations import matrix_to_rotvec, rotvec_to_matrix
 from sencap.body.skeleton import PARENTS
-from sencap.refine.banded import back_substitute, eliminate, times_bands
+from sencap.refine.banded import back_substitute, eliminate
 from sencap.refine.rows import VERTEX_SITES, Rows
+from sencap.refine.steadiness import Steadiness
 
 MOVING = np.array([joint for joint in range(24) if joint not in (10, 11, 22, 23)])  # toes and hands stay at rest
 UNKNOWNS = 3 + 3 * len(MOVING)
@@ -78,14 +79,14 @@ class Prior:
     stiffness: np.ndarray  # (T, 24, 3), one over the variance about each joint's own axes
     betas: np.ndarray
     shape_stiffness: np.ndarray  # (10, 10)
-    smoothness: np.ndarray | None = None  # (3, T, 72), from `difference_bands`, on the joints' positions
+    steadiness: Steadiness | None = None
 
 
 def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, rows: Rows, prior: Prior) -> Pose:
     """The pose after one step. `places` (T, S, 3) are the sites under `posture`."""
     frames, order = len(pose.trans), rows.frames.argsort(kind="stable")
     strain = matrix_to_rotvec(prior.rotations.mT @ pose.rotations)
-    pull = None if prior.smoothness is None else times_bands(prior.smoothness, posture.joints.reshape(frames, 72))
+    pull = prior.steadiness.gradient(posture.joints) if prior.steadiness else None
     border, solved = np.empty((2, frames, UNKNOWNS, 11))
     corner, gradient = prior.shape_stiffness.copy(), prior.shape_stiffness @ (pose.betas - prior.betas)
     starts = np.searchsorted(rows.frames[order], np.arange(frames + 1))
@@ -114,12 +115,12 @@ def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, ro
             gradient,
             motion,
         )
-        if pull is not None and prior.smoothness is not None:
+        if pull is not None and prior.steadiness:
             border[chunk, :, 10] += (pull[chunk, None] @ motion)[:, 0]
             for band in range(3):
                 count = max(len(motion) - band, 0)
                 blocks[band, :count] += motion[band:].mT @ (
-                    prior.smoothness[band, chunk][:count, :, None] * motion[:count]
+                    prior.steadiness.bands[band, chunk][:count, :, None] * motion[:count]
                 )
         solved[chunk] = eliminate(blocks, border[chunk])
     steps, growth = back_substitute(solved, border, corner, gradient)

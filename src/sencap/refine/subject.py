@@ -3,20 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from sencap.body.rotations import nearest_rotation, rigid_fit
 from sencap.estimate.fusion import fuse
 from sencap.estimate.sighting import Estimator, Sighting
-from sencap.refine.banded import difference_bands
 from sencap.refine.body_step import Pose, Prior, Sites, body_step
 from sencap.refine.evidence import keypoint_rows, lidar_joint_rows, surface_rows
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows
+from sencap.refine.steadiness import steadiness
 from sencap.sensors.timeline import LONGEST_BRIDGE
 from sencap.track.bank import Bank
 
 FUSED_TRUST, SHAPE_TRUST = 0.12, 0.3  # in the network's joints once there is other evidence, and in its shape
-CALM = 1.5  # metres a second squared that a joint may accelerate by even when it seems still
 # Radians by which each joint may stray from the network's rotation, about its own axes.
 FREEDOM = np.full((24, 3), 0.1)
 FREEDOM[0], FREEDOM[[1, 2]], FREEDOM[[7, 8, 12, 15, 20, 21]], FREEDOM[[16, 17]] = 1.0, (0.3, 0.2, 0.25), 0.17, 0.35
@@ -51,7 +49,7 @@ class Subject:
             self.times - self.times[self.observed][np.round(filled(np.arange(len(joints)) * 1.0)).astype(int)]
         )
         self.errors = filled(errors) + 0.4 * waits[:, None]
-        self.place_error = filled(np.sqrt(np.einsum("nii->n", consensus.spread)))
+        self.spread = filled(consensus.spread)
         self.pose = Pose(rotations, self.targets[:, 0], self.fused.betas)
 
         betas, stiffness = (
@@ -133,7 +131,7 @@ class Subject:
         return joint_rows(np.arange(len(targets)), self.posture.joints, targets, axes, errors, trust)
 
     def joint_error(self) -> np.ndarray:
-        return np.hypot(self.errors, 0.5 * self.place_error[:, None])
+        return np.hypot(self.errors, 0.5 * np.sqrt(np.einsum("nii->n", self.spread))[:, None])
 
     def velocities(self) -> np.ndarray:
         return (
@@ -141,24 +139,8 @@ class Subject:
         )
 
     def smooth_like_the_motion(self) -> None:
-        """Hold each joint as steady as its own motion suggests: firmly when still, loosely when lively."""
-        if len(self.times) < 3:
-            return
-        steps = np.diff(self.times)
-        step, joined = np.median(steps), steps < 1.01 * LONGEST_BRIDGE
-        span = max(1, round(0.1 / step))
-        joints = uniform_filter1d(self.posture.joints, span, axis=0, mode="nearest")
-        velocity = np.diff(joints, axis=0) / steps[:, None, None]
-        speed = np.linalg.norm(uniform_filter1d(velocity, 3 * span, axis=0, mode="nearest"), axis=-1)
-        surge = np.linalg.norm(np.diff(velocity, axis=0), axis=-1) / step
-        surge = np.sqrt(uniform_filter1d(surge**2, 5 * span, axis=0, mode="nearest").clip(0))
-        pace = maximum_filter1d(speed, 3 * span, axis=0)[1:]
-        slack = CALM + 2 * np.minimum(0.5 * surge, 6 * pace)
-        still = 1 / (0.15 + 30 * speed**2) ** 2
-        weights = still * joined[:, None], (joined[1:] & joined[:-1])[:, None] / slack**2
-        self.prior = replace(
-            self.prior, smoothness=difference_bands(self.times, *(np.repeat(w, 3, 1) for w in weights))
-        )
+        held = steadiness(self.times, self.posture.joints, self.pose.rotations[:, 0], self.spread, self.fused.motion)
+        self.prior = replace(self.prior, steadiness=held)
 
 
 def _bridged(frames: np.ndarray, times: np.ndarray) -> np.ndarray:
