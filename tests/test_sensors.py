@@ -6,7 +6,7 @@ from recordings import detections, performer, stand, write_coco, write_pcd
 
 from sencap import InputError, Settings
 from sencap.sensors.discover import open_recordings
-from sencap.sensors.keypoints import LAYOUTS
+from sencap.sensors.layouts import LAYOUTS
 from sencap.sensors.scans import read_scan
 
 CLOUD = np.array([[1.0, 2, 3], [4, 5, 6]])
@@ -112,15 +112,16 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path):
         read_scan(path)
 
 
-def test_a_long_recording_skips_one_damaged_frame_but_not_many(tmp_path):
-    for frame in range(60):
+def test_the_allowance_for_damage_is_the_whole_recordings(tmp_path):
+    for frame in range(12):
         write_pcd(tmp_path / f"{frame}.pcd", CLOUD)
-    for frame in (5, 6):
+    for frame in (0, 6, 9):
         (tmp_path / f"{frame}.pcd").write_bytes(b"")
     (recording,) = opened(tmp_path, fps=10)
-    assert recording.frame(5) is None and "5.pcd" in next(iter(recording.skipped.values()))
-    with pytest.raises(InputError, match=r"6\.pcd"):
-        recording.frame(6)
+    assert recording.between(0, 0).frame(0) is None and recording.between(0.6, 0.7).frame(0) is None
+    assert recording.frame(6) is None and [path.name for path in recording.skipped] == ["0.pcd", "6.pcd"]
+    with pytest.raises(InputError, match=r"9\.pcd"):
+        recording.between(0.9, 1).frame(0)
 
 
 @pytest.mark.parametrize(("count", "layout"), [(18, "COCO-18"), (25, "BODY_25"), (25, "BODY_25B")])
@@ -129,10 +130,10 @@ def test_openpose_layouts_are_told_apart(tmp_path, count, layout):
     for frame, person in enumerate(found):
         points = np.tile(person[15], (count, 1))  # the extra points are mostly on the feet
         points[1 if layout != "BODY_25B" else 17] = person[5:7].mean(0)
-        points[LAYOUTS[count][layout]] = person
+        points[LAYOUTS[count][layout][:17]] = person
         content = {"version": 1.3, "people": [{"pose_keypoints_2d": points.ravel().tolist()}]}
         (tmp_path / f"clip_{frame:012}_keypoints.json").write_text(json.dumps(content))
-    np.testing.assert_allclose(np.concatenate(opened(tmp_path, fps=30)[0].frames), found)
+    np.testing.assert_allclose(np.concatenate(opened(tmp_path, fps=30)[0].frames), found, rtol=1e-6)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -1,16 +1,27 @@
 """The choices that a capture takes, checked once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, overload
 
 from sencap.errors import InputError
 
 Value = TypeVar("Value")
 EVERY_SENSOR = "*"
 FASTEST = 1000  # frames a second
+UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}  # in metres
+CHOICES = {"units": tuple(UNITS), "up": ("z", "-z", "y", "-y", "x", "-x"), "layout": ("BODY_25", "BODY_25B")}
+
+
+class NamedDetector(str):
+    """A user's detector, which is only its name wherever settings are copied or saved."""
+
+    function: Callable[..., Any]
+
+    def __deepcopy__(self, memo: object) -> str:
+        return str(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +31,11 @@ class Settings:
     fps: float | Mapping[str, float] | None = None  # for sensors whose files carry frame numbers
     offset: Mapping[str, float] | None = None  # known seconds to add to a sensor's times
     image_size: tuple[int, int] | Mapping[str, tuple[int, int]] | None = None
+    units: str | Mapping[str, str] | None = None  # of scans; metres unless they are plainly not, which is refused
+    up: str | Mapping[str, str] | None = None  # the axis of scans that points up; likewise z
+    layout: str | Mapping[str, str] | None = None  # of 25 keypoints, where the skeleton's shape does not tell
+    # Finds people in video: takes an RGB image (H, W, 3) and gives (people, K, 3). Or "module:function". Else rtmlib.
+    detector: str | Callable[..., Any] | None = None
     start: float | None = None  # on the reference's clock; if that is Unix time, a small number counts from its start
     end: float | None = None
     sensors: Sequence[str] | None = None  # use only these
@@ -41,28 +57,41 @@ class Settings:
             "tracker_steps": (1, 5), "image_size": (1, 100_000),
         }  # fmt: skip
         for name, (low, high) in limits.items():
-            for value in _numbers(getattr(self, name)):
+            for value in _values(getattr(self, name)):
                 if not isinstance(value, Real) or not low <= float(value) <= high:
                     raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+        for name, choices in CHOICES.items():
+            for value in _values(getattr(self, name)):
+                if value not in choices:
+                    raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        if callable(self.detector):
+            owner = self.detector if hasattr(self.detector, "__qualname__") else type(self.detector)
+            named = NamedDetector(f"{owner.__module__}:{owner.__qualname__}")
+            named.function = self.detector
+            object.__setattr__(self, "detector", named)
+        if not isinstance(self.detector, str | None):
+            raise InputError(f"detector must be a function or 'module:function', not {self.detector!r}")
         if self.start is not None and self.end is not None and self.end < self.start:
             raise InputError(f"end ({self.end}) comes before start ({self.start})")
 
     def check_names(self, names: Sequence[str]) -> None:
         """Refuse a setting for a sensor that is not there, which is probably misspelt."""
-        for setting in ("fps", "offset", "image_size", "sensors"):
+        for setting in ("fps", "offset", "image_size", "sensors", *CHOICES):
             value = getattr(self, setting)
             for name in value or () if isinstance(value, Mapping) or setting == "sensors" else ():
                 if name not in (*names, EVERY_SENSOR):
                     raise InputError(f"{setting} names {name!r}, but the sensors are {', '.join(names)}")
 
 
-def for_sensor(setting: Mapping[str, Value] | Value | None, name: str) -> Value | None:
+@overload
+def for_sensor(setting: Mapping[str, Value] | None, name: str) -> Value | None: ...
+@overload
+def for_sensor(setting: Mapping[str, Value] | Value | None, name: str) -> Value | None: ...
+def for_sensor(setting: Any, name: str) -> Any:
     return setting.get(name, setting.get(EVERY_SENSOR)) if isinstance(setting, Mapping) else setting
 
 
-def _numbers(value: object) -> Iterable[object]:
+def _values(value: object) -> Iterable[object]:
     if isinstance(value, Mapping | tuple | list):
-        return [
-            number for item in (value.values() if isinstance(value, Mapping) else value) for number in _numbers(item)
-        ]
+        return [leaf for item in (value.values() if isinstance(value, Mapping) else value) for leaf in _values(item)]
     return [] if value is None else [value]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -12,29 +12,45 @@ from sencap.settings import EVERY_SENSOR, Settings
 
 Value = TypeVar("Value")
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in that folder.")]
+Inputs = Annotated[
+    list[Path],
+    Argument(help="Folders of scans or keypoints, keypoint files, bags, pcaps, videos, or a folder of those."),
+]
+Fps = Annotated[
+    list[str] | None,
+    Option(metavar="[NAME=]RATE", help="The rate of numbered frames. Repeat it for sensors that differ."),
+]
+ImageSize = Annotated[list[str] | None, Option(metavar="[NAME=]WxH", help="Cameras' pixels. Guessed if not given.")]
+Units = Annotated[list[str] | None, Option(metavar="[NAME=]UNIT", help="Of scans: m, cm, mm or ft.")]
+Up = Annotated[
+    list[str] | None, Option(metavar="[NAME=]AXIS", help="Which axis of scans is up: z, y, or -y for depth cameras.")
+]
+Layout = Annotated[
+    list[str] | None, Option(metavar="[NAME=]LAYOUT", help="BODY_25 or BODY_25B, where the skeletons do not tell.")
+]
+Sensors = Annotated[str | None, Option(metavar="NAME,NAME", help="Use only these sensors, or topics of a bag.")]
 
 
 def capture(
-    inputs: Annotated[
-        list[Path], Argument(help="Folders of scans or OpenPose files, COCO .json files, or a folder of those.")
-    ],
+    inputs: Inputs,
     out: Annotated[Path, Option("--out", "-o", help="The folder for the result.")] = Path("out"),
     formats: Annotated[
         str | None, Option("--format", metavar="LIST", help="Also export these: glb, bvh, trc, c3d, csv.")
     ] = None,
-    fps: Annotated[
-        list[str] | None,
-        Option(metavar="[NAME=]RATE", help="The rate of numbered frames. Repeat it for sensors that differ."),
-    ] = None,
+    fps: Fps = None,
     offset: Annotated[
         list[str] | None, Option(metavar="NAME=SECONDS", help="A known offset to add to a sensor's times.")
     ] = None,
-    image_size: Annotated[
-        list[str] | None, Option(metavar="[NAME=]WxH", help="Cameras' pixels. Guessed if not given.")
+    image_size: ImageSize = None,
+    units: Units = None,
+    up: Up = None,
+    layout: Layout = None,
+    detector: Annotated[
+        str | None, Option(metavar="MODULE:FUNCTION", help="Your own 2D detector for video, in place of rtmlib.")
     ] = None,
     start: Annotated[float | None, Option(help="Where to start, in seconds on the reference's clock.")] = None,
     end: Annotated[float | None, Option(help="Where to end, in seconds on the reference's clock.")] = None,
-    sensors: Annotated[str | None, Option(metavar="NAME,NAME", help="Use only these sensors.")] = None,
+    sensors: Sensors = None,
     max_range: Annotated[float, Option(help="Ignore points further than this many metres.")] = Settings.max_range,
     rate: Annotated[float | None, Option(help="Frames a second of the result. By default, the reference's.")] = None,
     rig: Annotated[Path | None, Option(help="A report.json whose sensor poses are taken as known.")] = None,
@@ -55,12 +71,11 @@ def capture(
         out=out,
         overwrite=overwrite,
         formats=formats.split(",") if formats else (),
-        fps=_by_sensor("--fps", fps, float),
+        **input_settings(fps, image_size, units, up, layout, sensors),
+        detector=detector,
         offset=_by_sensor("--offset", offset, float),
-        image_size=_by_sensor("--image-size", image_size, _size),
         start=start,
         end=end,
-        sensors=sensors.split(",") if sensors else None,
         max_range=max_range,
         rate=rate,
         rig=rig,
@@ -71,6 +86,20 @@ def capture(
         weights=weights,
     )
     summarise(result, out)
+
+
+def input_settings(
+    fps: Fps, image_size: ImageSize, units: Units, up: Up, layout: Layout, sensors: Sensors
+) -> dict[str, Any]:
+    """The settings that say how files are read."""
+    return {
+        "fps": _by_sensor("--fps", fps, float),
+        "image_size": _by_sensor("--image-size", image_size, _size),
+        "units": _by_sensor("--units", units, str.lower),
+        "up": _by_sensor("--up", up, str.lower),
+        "layout": _by_sensor("--layout", layout, str.upper),
+        "sensors": sensors.split(",") if sensors else None,
+    }
 
 
 def _by_sensor(option: str, texts: list[str] | None, parse: Callable[[str], Value]) -> dict[str, Value] | None:

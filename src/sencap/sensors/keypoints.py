@@ -1,105 +1,142 @@
-"""2D keypoints from COCO results and OpenPose files, as COCO's 17 points: x, y and confidence."""
+"""2D keypoints from the files of OpenPose, AlphaPose, MMPose and YOLO, and from COCO results."""
 
 import json
-from collections.abc import Sequence
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from sencap.errors import InputError
+from sencap.sensors.formats.json_items import MAX_WHOLE, json_items
+from sencap.sensors.layouts import as_person, clear_hidden
+from sencap.sensors.reading import MAX_PEOPLE, check_size, head, open_text, progress, reading
+from sencap.sensors.recording import allowance_for
+from sencap.sensors.source import Detections
 
-MAX_BYTES, MAX_PEOPLE = 1 << 29, 200
-# Where each layout keeps COCO's points, by how many points it has.
-LAYOUTS = {
-    17: {"COCO": list(range(17))},
-    18: {"COCO-18": [0, 15, 14, 17, 16, 5, 2, 6, 3, 7, 4, 11, 8, 12, 9, 13, 10]},
-    25: {"BODY_25": [0, 16, 15, 18, 17, 5, 2, 6, 3, 7, 4, 12, 9, 13, 10, 14, 11], "BODY_25B": list(range(17))},
-    26: {"Halpe-26": list(range(17))},
-    133: {"COCO-WholeBody": list(range(17))},
-}
+Frame = tuple[str, Sequence[np.ndarray]]  # a label, and some or all of its people
+YOLO_BOX, YOLO_COLUMNS = 5, (56, 57, 58)  # a class and a box, 17 points, then perhaps a confidence and a track
+MAX_FRAME_BYTES = 1 << 24
+FOREIGN_SKELETONS = ("h36m", "mpi_inf_3dhp", "ap10k", "animalkingdom")  # 17 or 23 points, but not COCO's
 
 
 def read_json(path: Path) -> Any:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of 512 MiB for JSON")
-    try:
+    with reading(path, "JSON"):
+        check_size(path, MAX_WHOLE)
         return json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {f'not valid JSON: {error}' if path.stat().st_size else 'it is empty'}") from error
 
 
-def is_openpose(content: Any) -> bool:
-    return isinstance(content, dict) and "people" in content and "format_version" not in content
+def holds(path: Path) -> Literal["frame", "frames"] | None:
+    """Whether a file starts like the keypoints of one frame, or of many."""
+    text = head(path).lower()
+    if path.suffix.lower() == ".txt":
+        row = text.strip().partition("\n")[0].split()
+        return "frame" if len(row) in YOLO_COLUMNS and row[0].isdigit() else None
+    keys = set(re.findall(r'"(\w+)"\s*:', text))
+    if "meta_info" in keys or {"frame_id", "instances"} <= keys:
+        return "frames"
+    if "keypoints" in keys and text.lstrip().startswith("["):
+        return "frame" if "keypoint_scores" in keys and "image_id" not in keys else "frames"
+    if keys & {"pose_keypoints_2d", "pose_keypoints"} or ("people" in keys and keys <= {"people", "version"}):
+        return "frame"
+    return None
 
 
-def is_coco(content: Any) -> bool:
-    return isinstance(content, list) and all(isinstance(item, dict) and "keypoints" in item for item in content[:1])
+def read_sequence(path: Path) -> Detections:
+    """One file with many frames."""
+    with reading(path, "keypoints"):
+        found = gather(_frames(json_items(path), None))
+        if not len(found):
+            raise ValueError("the list holds no detections")
+        return found
 
 
-def openpose_people(path: Path, content: dict[str, Any]) -> list[np.ndarray]:
-    try:
-        lists = [person.get("pose_keypoints_2d", person.get("pose_keypoints")) for person in content["people"]]
-    except (TypeError, AttributeError) as error:
-        raise InputError(f"{path}: 'people' is not a list of OpenPose's people") from error
-    return [_points(path, values) for values in lists if values != []]
+def read_series(path: Path, files: Sequence[Path]) -> Detections:
+    """A file for each frame. The odd damaged one is skipped."""
+    skipped: dict[Any, str] = {}
+    yolo = files[0].suffix.lower() == ".txt"
+
+    def frames() -> Iterator[Frame]:
+        for file in progress(path.name, iterable=files, unit="file"):
+            try:
+                with reading(file, "keypoints"):
+                    people = _yolo(file) if yolo else _people(file)
+                yield file.name, people
+            except InputError as error:
+                skipped[file] = str(error)
+                if len(skipped) > allowance_for(len(files)):
+                    raise
+
+    with reading(path, "keypoints"):
+        return gather(frames(), skipped=skipped, fractions=yolo)
 
 
-def coco_people(path: Path, content: list[Any]) -> dict[str, list[np.ndarray]]:
-    """The people in each image, by its id."""
-    frames: dict[str, list[np.ndarray]] = {}
-    for index, item in enumerate(content):
-        if not isinstance(item, dict) or not item.keys() >= {"image_id", "keypoints"}:
-            raise InputError(f"{path}: entry {index} lacks 'image_id' or 'keypoints'")
-        image = item["image_id"]
-        label = str(int(image)) if isinstance(image, float) and image.is_integer() else str(image)
-        frames.setdefault(label, []).append(_points(path, item["keypoints"]))
-    return frames
+def gather(frames: Iterable[Frame], **details: Any) -> Detections:
+    """Pack people as they come. A label may come more than once."""
+    labels: dict[str, int] = {}
+    values, owners, size = bytearray(), array("i"), None
+    for label, people in frames:
+        frame = labels.setdefault(label, len(labels))
+        for person in people:
+            if len(person) != (size := size or len(person)):
+                raise ValueError(f"its people have different numbers of keypoints: {size}, then {len(person)}")
+            values += person.tobytes()
+            owners.append(frame)
+    if np.bincount(owners).max(initial=0) > MAX_PEOPLE:
+        raise ValueError(f"a frame has more than the limit of {MAX_PEOPLE} people")
+    points = clear_hidden(np.frombuffer(values, np.float32).reshape(-1, size or 17, 3))
+    return Detections(labels=list(labels), points=points, owners=np.array(owners, int), **details)
 
 
-def _points(path: Path, values: Any) -> np.ndarray:
-    try:
-        points = np.array(values, float).reshape(-1, 3)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"{path}: keypoints must be numbers in threes: x, y, confidence") from error
-    if len(points) not in LAYOUTS:
-        raise InputError(
-            f"{path}: {len(points)} keypoints a person is no known layout ({', '.join(map(str, LAYOUTS))})"
-        )
-    found = (np.abs(points) < 1e6).all(1) & points[:, :2].any(1) & (points[:, 2] > 0)
-    return np.where(found[:, None], points, 0)
+def _people(path: Path) -> list[np.ndarray]:
+    check_size(path, MAX_FRAME_BYTES)
+    return [person for _, people in _frames(json_items(path), path.name) for person in people]
 
 
-def as_coco(path: Path, frames: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
-    """Each frame's people as one array (people, 17, 3)."""
-    people = [person for frame in frames for person in frame]
-    if max(map(len, frames)) > MAX_PEOPLE:
-        raise InputError(f"{path}: a frame has more than the limit of {MAX_PEOPLE} people")
-    if len({len(person) for person in people}) > 1:
-        raise InputError(f"{path}: its people have different numbers of keypoints")
-    if not people:
-        return [np.zeros((0, 17, 3))] * len(frames)
-    points = np.array(people)
-    if 0 < np.abs(points[..., :2]).max() <= 2:
-        raise InputError(f"{path}: keypoints must be in pixels, and these are all between -2 and 2")
-    return np.split(points[:, _layout(path, points)], np.cumsum([len(frame) for frame in frames])[:-1])
+def _frames(items: Iterable[Any], label: str | None) -> Iterator[Frame]:
+    """`label` is that of the one frame, where items need not name theirs."""
+    for index, item in enumerate(items):
+        keys = item if isinstance(item, dict) else {}
+        if "people" in keys and label:
+            if not isinstance(item["people"], list) or not all(isinstance(one, dict) for one in item["people"]):
+                raise ValueError("'people' is not a list of OpenPose's people")
+            lists = [person.get("pose_keypoints_2d", person.get("pose_keypoints")) for person in item["people"]]
+            yield label, [as_person(values) for values in lists if values != []]
+        elif "instance_info" in keys:
+            instances = item["instance_info"]
+            frames = list(_frames(instances, "0" if instances and "instances" not in instances[0] else None))
+            if (skeleton := item.get("meta_info", {}).get("dataset_name")) in FOREIGN_SKELETONS:
+                raise ValueError(f"its skeleton is {skeleton}'s; use a model trained on COCO or Halpe")
+            yield from frames
+        elif "instances" in keys and "frame_id" in keys:
+            yield _label(item["frame_id"]), [_instance(instance) for instance in item["instances"]]
+        elif "keypoints" in keys and (label or "image_id" in keys):
+            yield label or _label(item["image_id"]), [_instance(item)]
+        else:
+            raise ValueError(f"entry {index} lacks 'image_id' or 'keypoints', and is not OpenPose's or MMPose's")
 
 
-def _layout(path: Path, points: np.ndarray) -> list[int]:
-    """Of layouts with equally many points, the one under which the five points of the face lie close together."""
-    layouts = LAYOUTS[points.shape[1]]
-    if len(layouts) == 1 or not points.any():
-        return next(iter(layouts.values()))
+def _label(value: Any) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
-    def extent(chosen: np.ndarray) -> np.ndarray:
-        found = chosen[..., 2:] > 0
-        return (
-            (chosen[..., :2].max(1, where=found, initial=-1e6) - chosen[..., :2].min(1, where=found, initial=1e6))
-            .max(1)
-            .clip(0)
-        )
 
-    (best, order), (other, _) = sorted((extent(points[:, order[:5]]).sum(), order) for order in layouts.values())
-    if other < 1.5 * best or other == 0:
-        raise InputError(f"{path}: its points fit {' and '.join(layouts)} equally well; convert them to COCO results")
-    return order
+def _instance(item: dict[str, Any]) -> np.ndarray:
+    if "keypoint_scores" not in item:
+        return as_person(item["keypoints"])
+    points = np.array(item["keypoints"], float)
+    if points.shape[-1] == 3:
+        raise ValueError("it holds MMPose's 3D keypoints, and a camera's input is 2D; save a 2D model's output instead")
+    return as_person(np.column_stack([points.reshape(-1, 2), np.ravel(item["keypoint_scores"])]))
+
+
+def _yolo(path: Path) -> list[np.ndarray]:
+    """An empty file is a frame with nobody in it. YOLO appends to its files, so a second run repeats their lines."""
+    if path.stat().st_size:
+        check_size(path, MAX_FRAME_BYTES)
+    with open_text(path) as file:
+        rows = dict.fromkeys(tuple(line.replace(",", ".").split()) for line in file if line.strip())
+    if wrong := [row for row in rows if len(row) not in YOLO_COLUMNS]:
+        raise ValueError(f"a line has {len(wrong[0])} values, and YOLO's 17 points with their box have 56 to 58")
+    return [as_person(row[YOLO_BOX : YOLO_BOX + 17 * 3]) for row in rows]

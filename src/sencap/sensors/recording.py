@@ -13,7 +13,7 @@ from sencap.errors import InputError
 from sencap.records import Kind
 
 UNIX_TIME = 10**9  # numbers from here up are Unix times
-FRAMES_PER_DAMAGED = 50  # a recording may have one damaged frame in this many
+HANDFUL, FRAMES_PER_DAMAGED = 5, 10  # a longer recording may have one damaged frame, and one more in every ten
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,16 @@ class Recording:
     kind: Kind
     path: Path
     times: np.ndarray  # (N,), rising, on the sensor's own clock
-    frames: Sequence[Any]  # a LiDAR's files, or a camera's keypoints (people, 17, 3)
+    frames: Sequence[Any]  # what a LiDAR's `read` takes, or a camera's keypoints (people, 17, 3)
     read: Callable[[Any], Any] = np.asarray
     skipped: dict[Any, str] = field(default_factory=dict)
     # Scans are read in metres, with z up and the sensor at the origin. This rigid transform (4, 4) leads back.
     file_from_scan: np.ndarray = field(default_factory=lambda: np.eye(4))
+    # Parallel to a camera's `frames`, (people, 6, 3): the left big toe, small toe and heel, then the right.
+    feet: Sequence[np.ndarray] | None = None
+    image_size: tuple[int, int] | None = None  # width and height, where the file or the user gives them
+    notes: tuple[str, ...] = ()  # what the user should know: a guess that was made, a sensor that was passed over
+    allowance: int = 0  # damaged frames that the whole recording may have; its pieces share `skipped`
 
     @property
     def interval(self) -> float:
@@ -46,13 +51,23 @@ class Recording:
             return self.read(self.frames[index])
         except InputError as error:
             self.skipped[self.frames[index]] = str(error)
-            if len(self.skipped) > len(self.frames) // FRAMES_PER_DAMAGED:
+            if len(self.skipped) > self.allowance:
                 raise
             return None
 
     def between(self, start: float, end: float) -> "Recording":
         first, last = np.searchsorted(self.times, [start - 1e-6, end + 1e-6])
-        return replace(self, times=self.times[first:last], frames=self.frames[first:last])
+        feet = None if self.feet is None else self.feet[first:last]
+        return replace(self, times=self.times[first:last], frames=self.frames[first:last], feet=feet)
+
+
+def allowance_for(frames: int) -> int:
+    return 0 if frames <= HANDFUL else 1 + frames // FRAMES_PER_DAMAGED
+
+
+def in_order(times: np.ndarray) -> np.ndarray:
+    """Which times are later than all before them."""
+    return np.diff(np.maximum.accumulate(times), prepend=-np.inf) >= 1e-4
 
 
 def number_in(name: str) -> Decimal | None:

@@ -1,75 +1,89 @@
-"""LiDAR scans: one reader for each format."""
+"""LiDAR scans: the table of readers, and the cleaning that every scan gets."""
 
-import struct
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sencap.errors import InputError
+from sencap.sensors.formats.arrays import read_bin, read_npy
+from sencap.sensors.formats.las import read_las
+from sencap.sensors.formats.pcd import read_pcd
+from sencap.sensors.formats.ply import read_ply
+from sencap.sensors.formats.table import read_table
+from sencap.sensors.reading import MAX_POINTS, Cloud, check_count, check_size, reading
 
-MAX_POINTS, MAX_BYTES = 10_000_000, 1 << 30
-TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time")
+READERS: dict[str, Callable[[Path], Cloud]] = {
+    ".pcd": read_pcd,
+    ".ply": read_ply,
+    ".las": read_las,
+    ".laz": read_las,
+    ".bin": read_bin,
+    ".npy": read_npy,
+    **dict.fromkeys((".xyz", ".pts", ".asc", ".csv", ".tsv", ".txt"), read_table),
+}
 
 
 @dataclass(frozen=True)
 class Scan:
-    points: np.ndarray  # (N, 3), finite and not at the origin
+    points: np.ndarray  # (N, 3), finite, distinct and not at the origin
     moments: np.ndarray | None = None  # (N,), from -0.5 at the start of the sweep to 0.5 at its end
 
 
-def _read_pcd(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    from pypcd4 import PointCloud
-
-    with path.open("rb") as file:
-        lines = [line.split() for line in file.read(4096).splitlines()]
-    header = {line[0].upper(): line[1:] for line in reversed(lines) if line}
-    if b"POINTS" not in header or b"DATA" not in header:
-        raise ValueError("no PCD header")
-    count = int(header[b"POINTS"][0])
-    if count > MAX_POINTS or count * sum(map(int, header.get(b"COUNT", [1]))) * 4 > MAX_BYTES:
-        raise ValueError(f"its header gives {count:,} points, over the limit of {MAX_POINTS:,} points or 1 GiB")
-    data = np.atleast_1d(PointCloud.from_path(path).pc_data)
-    if len(data) != count:
-        raise ValueError(f"it holds {len(data):,} of the {count:,} points that its header gives")
-    fields = {name.lower(): data[name] for name in data.dtype.names or ()}
-    if not fields.keys() >= set("xyz"):
-        raise ValueError("it has no x, y and z fields")
-    return np.column_stack([fields[axis] for axis in "xyz"]), next(
-        (fields[n] for n in TIME_FIELDS if n in fields), None
-    )
-
-
-def _read_bin(path: Path) -> tuple[np.ndarray, None]:
-    """KITTI's four float32 values a point, or nuScenes' five."""
-    columns, size = 5 if path.name.lower().endswith(".pcd.bin") else 4, path.stat().st_size
-    if size % (4 * columns):
-        raise ValueError(f"its {size:,} bytes are not a whole number of points of {columns} float32 values")
-    points = np.fromfile(path, "<f4").reshape(-1, columns)[:, :3]
-    if np.mean(np.isfinite(points) & (np.abs(points) > 1e8)) > 0.01:
-        raise ValueError("its bytes are not float32 coordinates")
-    return points, None
-
-
-READERS: dict[str, Callable[[Path], tuple[np.ndarray, np.ndarray | None]]] = {".pcd": _read_pcd, ".bin": _read_bin}
+def read_cloud(path: Path) -> Cloud:
+    with reading(path, "a scan"):
+        check_size(path)
+        cloud = READERS[path.suffix.lower()](path)
+        check_count(len(cloud.points))
+        return cloud
 
 
 def read_scan(path: Path) -> Scan:
-    try:
-        if not 0 < (size := path.stat().st_size) <= MAX_BYTES:
-            raise ValueError("it is larger than the limit of 1 GiB" if size else "it is empty")
-        with warnings.catch_warnings(action="ignore"):
-            points, times = READERS[path.suffix.lower()](path)
-        if len(points) > MAX_POINTS:
-            raise ValueError(f"it has {len(points):,} points, over the limit of {MAX_POINTS:,}")
-    except (OSError, ValueError, LookupError, RuntimeError, TypeError, struct.error) as error:
-        raise InputError(f"{path}: cannot be read as a scan: {' '.join(str(error).split())[:200]}") from error
+    cloud = read_cloud(path)
+    return make_scan(cloud.points, cloud.times)
+
+
+def make_scan(points: ArrayLike, times: ArrayLike | None = None) -> Scan:
+    """A copy of raw points (N, 3 or more) without the NaN, zero and repeated ones. `times` (N,) may be in any unit."""
+    points = np.asarray(points)
+    if points.ndim != 2 or points.shape[1] < 3 or points.dtype.kind not in "fiu" or len(points) > MAX_POINTS:
+        raise InputError(f"a scan must be up to {MAX_POINTS:,} rows of x, y, z, not {points.dtype} {points.shape}")
     with np.errstate(invalid="ignore"):
-        size = np.abs(points, dtype=float) @ np.ones(3)
-    real = (size > 0) & (size < np.inf)
-    points = (points if real.all() else points[real]).astype(float)
-    if times is None or not len(points) or not 0 < np.ptp(times := times[real].astype(float)) < np.inf:
-        return Scan(points)
-    return Scan(points, (times - times.min()) / np.ptp(times) - 0.5)
+        points = np.array(points[:, :3], float, order="C")
+        kept = _keep_distinct(points, points.view(np.uint64))
+        times = None if times is None or not len(kept) else np.asarray(times)[kept].astype(float)
+        if times is None or not 0 < np.ptp(times) < np.inf:
+            return Scan(points[: len(kept)])
+    return Scan(points[: len(kept)], (times - times.min()) / np.ptp(times) - 0.5)
+
+
+@numba.njit(cache=True, nogil=True)
+def _keep_distinct(points: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Move each real point's first copy to the front, and say where those were. `bits` is `points` as integers."""
+    size = 16
+    while size < 3 * len(points):
+        size *= 2
+    slots, kept, count = np.zeros(size, np.int32), np.empty(len(points), np.int32), 0  # a slot holds a row plus one
+    for n in range(len(points)):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        if not 0 < abs(x) + abs(y) + abs(z) < np.inf:
+            continue
+        mixed = np.uint64(0)
+        for axis in range(3):
+            mixed = (mixed ^ bits[n, axis]) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(32)
+        slot = int(np.int64(mixed)) & (size - 1)
+        while slots[slot]:
+            row = slots[slot] - 1
+            if points[row, 0] == x and points[row, 1] == y and points[row, 2] == z:
+                break
+            slot = (slot + 1) & (size - 1)
+        if not slots[slot]:
+            points[count, 0], points[count, 1], points[count, 2] = x, y, z
+            kept[count] = n
+            count += 1
+            slots[slot] = count
+    return kept[:count]

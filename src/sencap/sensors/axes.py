@@ -1,0 +1,153 @@
+"""A LiDAR's units, vertical and origin: taken from the settings, or else checked against what its scans look like."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from sencap.errors import InputError
+from sencap.sensors.reading import Cloud
+from sencap.sensors.scans import Scan, make_scan
+from sencap.settings import UNITS, Settings, for_sensor
+
+# The file's directions of forward, left and up. With y down or up, forward is where a depth camera looks.
+TURNS = {
+    "z": [(1, 0, 0), (0, 1, 0), (0, 0, 1)],
+    "-z": [(1, 0, 0), (0, -1, 0), (0, 0, -1)],
+    "y": [(0, 0, -1), (-1, 0, 0), (0, 1, 0)],
+    "-y": [(0, 0, 1), (-1, 0, 0), (0, -1, 0)],
+    "x": [(0, 0, -1), (0, 1, 0), (1, 0, 0)],
+    "-x": [(0, 0, 1), (0, 1, 0), (-1, 0, 0)],
+}
+SAMPLE = 3000  # points that are judged
+WIDEST, TALLEST = 100, 50  # metres: the median distance from a scan's middle, and its height
+PERSON, FURTHEST_PERSON = 3.2, 200  # metres: the size of a cloud that is one person, and its distance from a sensor
+SENSOR_HEIGHT, STANDOFF = 1.7, 5.0  # of a viewpoint that is guessed: above the ground, and away from a lone person
+
+
+@dataclass(frozen=True)
+class Axes:
+    scale: float = 1.0  # metres in the file's unit
+    file_from_scan: np.ndarray = field(default_factory=lambda: np.eye(4))  # rigid, in metres
+    notes: tuple[str, ...] = ()
+
+    def scan(self, cloud: Cloud) -> Scan:
+        scan = make_scan(cloud.points, cloud.times)
+        if self.scale == 1 and np.array_equal(self.file_from_scan, np.eye(4)):
+            return scan
+        turn, origin = self.file_from_scan[:3, :3], self.file_from_scan[:3, 3]
+        return replace(scan, points=(scan.points * self.scale - origin) @ turn)
+
+
+def find_axes(path: Path, name: str, clouds: Iterable[Cloud], settings: Settings) -> Axes:
+    """`clouds` are a few from across the recording. Usually the first that has points is all that is read."""
+    units, up = for_sensor(settings.units, name), for_sensor(settings.up, name)
+    scale, turn = UNITS[units or "m"], np.array(TURNS[up or "z"], float)
+    samples = ((cloud, _sample(cloud) * scale @ turn.T) for cloud in clouds)
+    samples = (sample for sample in samples if len(sample[1]))
+    cloud, points = next(samples, (None, np.zeros((0, 3))))
+    origin, notes = np.zeros(3), list[str]()
+    if cloud is not None:
+        middle, extent = np.median(points, 0), _extent(points)
+        if units is None and (np.median(np.linalg.norm(points - middle, axis=1)) > WIDEST or extent[2] > TALLEST):
+            raise InputError(
+                f"{path}: its points span {extent.max():,.0f}, and scans must be in metres; if they are in millimetres"
+                f" give --units mm (or cm, ft; m if they really are that wide), or --units {name}=mm for this sensor"
+            )
+        alone, nearest = extent.max() < PERSON, np.linalg.norm(points, axis=1).min()
+        if nearest > (FURTHEST_PERSON if alone else settings.max_range):
+            stated = None if cloud.viewpoint is None else turn @ cloud.viewpoint * scale
+            origin, notes = _viewpoint(points, stated, alone, settings.max_range)
+        elif up is None:
+            later = (sample for _, sample in samples)
+            sign, sure = _sideways_person(points, later) if alone else _sideways_scene(points)
+            advice = "give --up=-y if y points down, as in depth cameras, --up y if it points up, or --up z if z does"
+            if sure:
+                raise InputError(f"{path}: z does not seem to be up, since {sign}; {advice}")
+            notes = [f"z is taken to be up, although {sign}; {advice}"] if sign else []
+    file_from_scan = np.eye(4)
+    file_from_scan[:3] = np.column_stack([turn.T, origin @ turn])
+    return Axes(scale, file_from_scan, tuple(notes))
+
+
+def _sample(cloud: Cloud) -> np.ndarray:
+    points = make_scan(cloud.points).points
+    return points if len(points) <= SAMPLE else points[np.random.default_rng(0).choice(len(points), SAMPLE, False)]
+
+
+def _extent(points: np.ndarray) -> np.ndarray:
+    """Along each axis, without the outermost 2% at either end."""
+    ordered, stray = np.sort(points, 0), len(points) // 50
+    return ordered[-1 - stray] - ordered[stray]
+
+
+def _viewpoint(
+    points: np.ndarray, stated: np.ndarray | None, alone: bool, reach: float
+) -> tuple[np.ndarray, list[str]]:
+    """Where the sensor of a cloud in survey coordinates stood. Points are densest round it, and so is their median."""
+    middle, notes = np.median(points, 0), []
+    if np.abs(middle).max() > 1e5 and np.array_equal(points, points.astype(np.float32)):
+        notes.append("its coordinates are too large for the float32 they were saved in, and have lost their detail")
+    if stated is not None and np.linalg.norm(stated - middle) < reach:
+        return stated, notes
+    distances = np.linalg.norm(points[:, :2] - middle[:2], axis=1)
+    ground = np.percentile(points[distances <= np.median(distances), 2], 5)
+    origin = np.array([middle[0] - STANDOFF * alone, middle[1], ground + SENSOR_HEIGHT]).round(1)
+    return origin, [*notes, "its origin is far from its points, so the sensor's place is a guess"]
+
+
+def _sideways_person(points: np.ndarray, later: Iterable[np.ndarray]) -> tuple[str, bool]:
+    """A sign that y is the vertical of a cropped person, if any, and whether lying down could not explain it."""
+    middles: list[np.ndarray] = []
+    for sample in (sample for group in ([points], later) for sample in group):
+        x, y, z = _extent(sample)
+        if y < max(0.9, 1.1 * x, 1.3 * z):
+            if len(middles) < 4:
+                return "", False
+        else:
+            middles.append(np.median(sample, 0))
+    (x, y, z), travel = np.abs(middles[0]), np.ptp(middles, axis=0)
+    sure = z > 1.2 * max(np.hypot(x, y), 1) or travel[2] > max(0.8, 3 * travel[1]) or _has_rings(points, 1)
+    return "the person lies along y throughout", bool(sure) and not _has_rings(points, 2)
+
+
+def _sideways_scene(points: np.ndarray) -> tuple[str, bool]:
+    """The same for a whole scan. A wall looks like a floor, so the directions of the rays count for more."""
+    if len(points) < 200 or _has_rings(points, 2):
+        return "", False
+    if _has_rings(points, 1):
+        return "its beams sweep round y", True
+    rays = points / np.linalg.norm(points, axis=1, keepdims=True)
+    if np.median(rays[:, 2]) > 0.7:
+        return "the sensor looks along +z", True
+    (_, along_y, along_z), downward = (np.abs(rays) > 0.8).mean(0), np.median(rays[:, 2]) < -0.7
+    floor_y = _flat_share(points, lambda normals, depths: (np.abs(normals[:, 1]) > 0.85) & (depths < 3.5))
+    floor_z = _flat_share(
+        points, lambda normals, depths: np.where(depths < 0.3, np.abs(normals[:, 2]), normals[:, 2]) > 0.57
+    )
+    if floor_y > max(0.15, 8 * floor_z) or (floor_y > max(0.1, floor_z) and along_z > max(0.15, 2 * along_y)):
+        return "its floor lies across y", True
+    return "the sensor looks along -z" if downward else "", False
+
+
+def _has_rings(points: np.ndarray, axis: int) -> bool:
+    """Whether the rays keep to a few cones round an axis, as those of a spinning LiDAR do."""
+    degrees = np.degrees(np.arcsin((points[:, axis] / np.linalg.norm(points, axis=1)).clip(-1, 1)))
+    fine, coarse = (np.bincount(((degrees + 90) / width).astype(int)) for width in (0.1, 2.0))
+    pairs, by_chance = fine @ (fine - 1), coarse @ (coarse - 1) / 20
+    return bool(pairs > 2.5 * by_chance + 30)
+
+
+def _flat_share(points: np.ndarray, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:
+    """The most points on a `wanted` plane that has few behind it. Normals face the sensor, from `depths` away."""
+    points = points[:1000]
+    a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, 3000))]
+    normals = np.cross(b - a, c - a)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12)
+    depths = -(normals * a).sum(1)
+    normals, depths = normals * np.where(depths < 0, -1, 1)[:, None], np.abs(depths)
+    chosen = np.flatnonzero(wanted(normals, depths) & normals.any(1))[:400]
+    heights = points @ normals[chosen].T + depths[chosen]
+    behind = np.minimum((heights < -0.25).mean(0), (heights > 0.25).mean(0))
+    return float(((np.abs(heights) < 0.06).mean(0) - behind).max(initial=0))

@@ -1,0 +1,28 @@
+"""LAS and LAZ, through laspy."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from sencap.sensors.reading import Cloud, check_count
+
+CHUNK = 500_000  # points read at once, so that memory follows what the file holds and not what it claims
+RECORD_HEADER = 54  # bytes of a variable-length record that is empty
+
+
+def read_las(path: Path) -> Cloud:
+    import laspy
+
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        signature, first_point, records = struct.unpack("<4s92xII", file.read(104).ljust(104))
+    if signature != b"LASF" or not records * RECORD_HEADER <= first_point <= size:
+        raise ValueError("no LAS header, or one that claims more than the file holds")
+    with laspy.open(path, read_evlrs=False, laz_backend=laspy.LazBackend.Lazrs) as reader:
+        header = reader.header
+        room = np.inf if header.are_points_compressed else (size - first_point) // header.point_format.size
+        check_count(header.point_count, room)
+        names = ["x", "y", "z", *{"gps_time"} & set(header.point_format.dimension_names)]
+        chunks = [[np.array(chunk[name]) for name in names] for chunk in reader.chunk_iterator(CHUNK)]
+    return Cloud.from_fields(dict(zip(names, np.hstack([np.zeros((len(names), 0)), *chunks]), strict=True)))

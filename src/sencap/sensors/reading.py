@@ -1,0 +1,84 @@
+"""What every reader shares: limits, one-line errors, text, and a scan as its file holds it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from tqdm import tqdm
+
+from sencap.errors import InputError
+
+MAX_POINTS, MAX_PEOPLE = 10_000_000, 200  # in a frame
+MAX_BYTES, MAX_HEADER = 1 << 30, 1 << 16  # of a scan
+TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time", "gps_time", "gpstime")
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """A scan in its file's units and axes, with nothing dropped."""
+
+    points: np.ndarray  # (N, 3)
+    times: np.ndarray | None = None  # (N,), in any unit
+    viewpoint: np.ndarray | None = None  # (3,), where the file says the sensor was
+
+    @staticmethod
+    def from_fields(fields: np.ndarray | Mapping[str, np.ndarray], viewpoint: np.ndarray | None = None) -> "Cloud":
+        """From a structured array, or arrays by name. Letter case does not matter."""
+        names = {name.lower(): name for name in (fields if isinstance(fields, Mapping) else fields.dtype.names or ())}
+        if not names.keys() >= set("xyz"):
+            raise ValueError("it has no x, y and z fields")
+        points = np.empty((fields[names["x"]].size, 3))
+        for column, axis in enumerate("xyz"):
+            points[:, column] = fields[names[axis]].reshape(-1)
+        times = next((fields[names[name]].reshape(-1) for name in TIME_FIELDS if name in names), None)
+        return Cloud(points, times if times is not None and len(times) == len(points) else None, viewpoint)
+
+
+@contextmanager
+def reading(path: Path | str, what: str) -> Iterator[None]:
+    """Turn a failure into one line that names the file. Libraries raise errors of every type on damaged bytes."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path}: cannot be read as {what}: {one_line(error)}") from error
+
+
+def one_line(error: Exception) -> str:
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return "".join(filter(str.isprintable, " ".join(text.split())[:300])) or type(error).__name__
+
+
+def check_size(path: Path, limit: int = MAX_BYTES) -> None:
+    if not 0 < (size := path.stat().st_size) <= limit:
+        raise ValueError(f"it is larger than the limit of {limit >> 20:,} MiB" if size else "it is empty")
+
+
+def check_count(count: int, room: float = np.inf) -> None:
+    """Refuse a number of points that is over the limit, or more than the file has `room` for."""
+    if not 0 <= count <= MAX_POINTS:
+        raise ValueError(f"it gives {count:,} points, over the limit of {MAX_POINTS:,}")
+    if count > room:
+        raise ValueError(f"it is cut short of the {count:,} points that its header gives")
+
+
+def open_text(path: Path) -> TextIO:
+    with path.open("rb") as file:
+        return path.open(encoding=json.detect_encoding(file.read(4)), errors="replace")
+
+
+def head(path: Path) -> str:
+    """The start of a text file."""
+    with open_text(path) as file:
+        return file.read(MAX_HEADER)
+
+
+def progress(label: str, **options: Any) -> tqdm:
+    """A bar that shows only on a terminal, and only once the work proves long."""
+    return tqdm(desc=label, disable=None, delay=1, leave=False, **options)
