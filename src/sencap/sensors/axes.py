@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ TURNS = {
     "-x": [(0, 0, 1), (0, 1, 0), (-1, 0, 0)],
 }
 SAMPLE = 3000  # points that are judged
-WIDEST, TALLEST = 100, 50  # metres: the median distance from a scan's middle, and its height
+WIDEST = 100  # metres: the median distance of a scan's points from their middle
 PERSON, FURTHEST_PERSON = 3.2, 200  # metres: the size of a cloud that is one person, and its distance from a sensor
 SENSOR_HEIGHT, STANDOFF = 1.7, 5.0  # of a viewpoint that is guessed: above the ground, and away from a lone person
 
@@ -50,12 +51,13 @@ def find_axes(path: Path, name: str, clouds: Iterable[Cloud], settings: Settings
     origin, notes = np.zeros(3), list[str]()
     if cloud is not None:
         middle, extent = np.median(points, 0), _extent(points)
-        if units is None and (np.median(np.linalg.norm(points - middle, axis=1)) > WIDEST or extent[2] > TALLEST):
+        alone, nearest = extent.max() < PERSON, np.linalg.norm(points, axis=1).min()
+        centimetres = extent.max() > 50 and extent.min() > 8 and 60 < nearest < 10_000  # a person, in those
+        if units is None and (centimetres or np.median(np.linalg.norm(points - middle, axis=1)) > WIDEST):
             raise InputError(
                 f"{path}: its points span {extent.max():,.0f}, and scans must be in metres; if they are in millimetres"
                 f" give --units mm (or cm, ft; m if they really are that wide), or --units {name}=mm for this sensor"
             )
-        alone, nearest = extent.max() < PERSON, np.linalg.norm(points, axis=1).min()
         if nearest > (FURTHEST_PERSON if alone else settings.max_range):
             stated = None if cloud.viewpoint is None else turn @ cloud.viewpoint * scale
             origin, notes = _viewpoint(points, stated, alone, settings.max_range)
@@ -99,17 +101,17 @@ def _viewpoint(
 
 def _sideways_person(points: np.ndarray, later: Iterable[np.ndarray]) -> tuple[str, bool]:
     """A sign that y is the vertical of a cropped person, if any, and whether lying down could not explain it."""
-    middles: list[np.ndarray] = []
-    for sample in (sample for group in ([points], later) for sample in group):
+    middle, middles = np.median(points, 0), []
+    steep = abs(middle[2]) > 1.2 * max(np.hypot(*middle[:2]), 1.3)
+    for sample in chain([points], later):
         x, y, z = _extent(sample)
         if y < max(0.9, 1.1 * x, 1.3 * z):
-            if len(middles) < 4:
-                return "", False
-        else:
-            middles.append(np.median(sample, 0))
-    (x, y, z), travel = np.abs(middles[0]), np.ptp(middles, axis=0)
-    sure = z > 1.2 * max(np.hypot(x, y), 1) or travel[2] > max(0.8, 3 * travel[1]) or _has_rings(points, 1)
-    return "the person lies along y throughout", bool(sure) and not _has_rings(points, 2)
+            sign = f"the person is straight along {'-+'[int(middle[2] > 0)]}z from the sensor"
+            return (sign, bool(middle[2] > 0 and _has_rings(points, 1))) if steep else ("", False)
+        middles.append(np.median(sample, 0))
+    travel = np.ptp(middles, axis=0)
+    sure = _has_rings(points, 1) or ((steep or travel[2] > max(0.8, 3 * travel[1])) and not _has_rings(points, 2))
+    return "the person lies along y throughout", bool(sure)
 
 
 def _sideways_scene(points: np.ndarray) -> tuple[str, bool]:
