@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from sencap.pipeline import capture
     from sencap.records import Person
     from sencap.result import Result
+    from sencap.saved import load
     from sencap.settings import Settings
 
-__all__ = ["InputError", "Person", "Result", "Settings", "capture"]
-_HOMES = {"capture": "pipeline", "Person": "records", "Result": "result", "Settings": "settings"}
+__all__ = ["InputError", "Person", "Result", "Settings", "capture", "load"]
+_HOMES = {"capture": "pipeline", "load": "saved", "Person": "records", "Result": "result", "Settings": "settings"}
 
 
 def __getattr__(name: str) -> Any:

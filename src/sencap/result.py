@@ -1,7 +1,8 @@
-"""What `capture` returns."""
+"""What `capture` returns, and saving it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -9,8 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from sencap.body.model import open_body
-from sencap.export.folder import FORMAT_VERSION, person_file, write_folder, write_person, write_report
+from sencap.body.model import Body, open_body
+from sencap.export.arrays import check_motion, writing_arrays
+from sencap.export.folder import write_folder
+from sencap.export.formats import write_exports
+from sencap.export.names import PAGE, POINTS, REPORT, person_file, person_stem
+from sencap.export.page import write_page
+from sencap.export.report import FORMAT_VERSION, plain, write_report
+from sencap.export.stage import Stage
+from sencap.export.take import Take
 from sencap.records import Floor, Person, SensorReport
 from sencap.settings import Settings
 
@@ -23,47 +31,82 @@ class Result:
     rate: float  # frames a second
     settings: Settings
     points: Sequence[Sequence[np.ndarray]] = field(repr=False)  # the LiDAR points (N, 3) on each person in each frame
+    finished: bool = True  # false for what a run that did not reach its end left behind
+
+    @property
+    def body(self) -> Body:
+        return open_body()
+
+    @cached_property
+    def stage(self) -> Stage:
+        """The frame and clock of the exports and viewers."""
+        return Stage.of(self.people, self.sensors, self.floor, self.rate)
+
+    @property
+    def takes(self) -> list[Take]:
+        return [Take(person, self.stage, self.body) for person in self.people]
 
     @property
     def report(self) -> dict[str, Any]:
-        """What report.json holds."""
+        """What report.json holds, but for the list of files."""
         reference = self.sensors[0]
         by_lidar = reference.kind == "lidar"
-        return {
+        without_lidar = "from the given height" if self.settings.height else "from the body's size"
+        report = {
             "format_version": FORMAT_VERSION,
             "sencap_version": version("sencap"),
+            "finished": self.finished,
             "reference": reference.name,
             "axes": "the reference LiDAR's" if by_lidar else "the reference camera's: x right, y down, z forward",
-            "scale": "measured by LiDAR"
-            if by_lidar
-            else "from the given height"
-            if self.settings.height
-            else "from the body's size",
-            "people": [
-                {
-                    "id": person.id,
-                    "file": person_file(person),
-                    "start": float(person.times[0]),
-                    "end": float(person.times[-1]),
-                    "frames": len(person.times),
-                    "observed": int(person.observed.sum()),
-                    "height": round(open_body().height(person.betas), 3),
-                    "joint_error": round(float(person.joint_error.mean()), 4),
-                    "sensors": list(person.sensors),
-                }
-                for person in self.people
-            ],
-            "floor": self.floor and asdict(self.floor),
-            "sensors": [asdict(sensor) for sensor in self.sensors],
-            "settings": asdict(self.settings),
+            "scale": "measured by LiDAR" if by_lidar else without_lidar,
+            "rate": self.rate,
+            "people": [self._describe(person) for person in self.people],
+            "floor": self.floor,
+            "exports": {
+                "export_from_reference": np.vstack([self.stage.level, [0, 0, 0, 1]]) + 0.0,
+                "axes": "z up, the floor at z = 0; GLB, BVH and TRC are y up, and hold (x, z, -y)",
+                "start_time": self.stage.start,
+            },
+            "sensors": self.sensors,
+            "settings": self.settings,
         }
+        return plain(report)
 
     def save(self, folder: str | PathLike[str], *, formats: Sequence[str] = (), overwrite: bool = False) -> None:
-        """Write report.json, view.html and an .npz for each person. An earlier result is replaced only if asked."""
-        from sencap.export.page import write_page
+        """Write report.json, view.html, points.npz, an .npz for each person, and exports in these formats.
 
-        with write_folder(Path(folder), overwrite) as staging:
-            for person in self.people:
-                write_person(staging / person_file(person), person, self.rate, open_body())
-            write_page(staging / "view.html", open_body(), self.people, self.points, self.sensors, self.floor)
-            write_report(staging / "report.json", self.report)
+        The formats are "glb", "bvh", "trc", "c3d" and "csv". An earlier result is replaced only if asked, and only
+        once the new one is whole.
+        """
+        self.check()
+        with write_folder(Path(folder), overwrite, formats) as swap:
+            with writing_arrays(swap.new / POINTS) as points:
+                for person, clouds in zip(self.people, self.points, strict=True):
+                    points.clouds(clouds, f"{person_stem(person.id)}_")
+                    with writing_arrays(swap.new / person_file(person.id)) as file:
+                        file.person(person, self.rate, self.body)
+            write_exports(swap.new, formats, self.takes)
+            write_page(swap.new / PAGE, self.body, self.stage, self.people, self.points, self.sensors)
+            write_report(swap.new / REPORT, self.report | {"files": swap.names})
+
+    def check(self) -> None:
+        """Raise ValueError if this could not be loaded again."""
+        if len({person.id for person in self.people if person.id >= 0}) < len(self.people):
+            raise ValueError("people's ids must differ and not be negative")
+        if [len(clouds) for clouds in self.points] != [len(person.times) for person in self.people]:
+            raise ValueError("points must hold one cloud for each frame of each person")
+        for person in self.people:
+            check_motion(person)
+
+    def _describe(self, person: Person) -> dict[str, Any]:
+        return {
+            "id": person.id,
+            "file": person_file(person.id),
+            "start": person.times[0],
+            "end": person.times[-1],
+            "frames": len(person.times),
+            "observed": person.observed.sum(),
+            "height": round(self.body.height(person.betas), 3),
+            "joint_error": round(float(person.joint_error.mean()), 4),
+            "sensors": person.sensors,
+        }

@@ -4,28 +4,37 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sencap.settings import Settings
+
 if TYPE_CHECKING:
     from sencap.result import Result
 
+MOST_PEOPLE, MOST_SKIPPED = 20, 5  # lines of each; the report has them all
+
 
 def summarise(result: "Result", out: Path) -> None:
+    from sencap.export.folder import report_in
+    from sencap.export.names import PAGE, REPORT
+    from sencap.export.report import plain
+    from sencap.export.summary import describe_person, describe_sensor, printable
+
+    report, defaults = result.report, plain(Settings())
+    chosen = {name: value for name, value in report["settings"].items() if value != defaults[name]}
+    settings = ", ".join(f"{name}={value}" for name, value in chosen.items()) or "default settings"
+    print(printable(f"sencap {report['sencap_version']}, {settings}. Scale {report['scale']}."))
     for sensor in result.sensors:
-        if not sensor.used:
-            state = f"LEFT OUT: {sensor.reason}"
-        elif sensor is result.sensors[0]:
-            state = "the reference"
-        else:
-            state = f"clock {sensor.time_offset:+.3f} s, confidence {sensor.confidence:.2f}"
-        print(f"{sensor.name} ({sensor.kind}, {sensor.frames} frames{', moving' if sensor.moving else ''}): {state}")
-        for cause in sensor.skipped:
-            print(f"skipped {cause}", file=sys.stderr)
-    for person in result.people:
-        print(
-            f"person {person.id}: {len(person.times)} frames, {person.times[0]:.2f} to {person.times[-1]:.2f} s, "
-            f"seen by {', '.join(person.sensors)}"
-        )
-    print(
-        f"Open {out / 'view.html'} to watch."
-        if result.people
-        else f"Nobody was found. The report is {out / 'report.json'}."
-    )
+        print(describe_sensor(sensor, sensor is result.sensors[0]))
+        for line in _first([f"skipped {printable(cause)}" for cause in sensor.skipped], MOST_SKIPPED):
+            print(line, file=sys.stderr)
+    for line in _first([describe_person(person, result.body) for person in result.people], MOST_PEOPLE):
+        print(line)
+    if not result.finished:
+        print("The run did not finish: this is only the part that it had done.")
+    saved = report_in(out)
+    if formats := sorted({Path(name).suffix[1:] for name in saved.files} - {"npz", "html"} if saved else ()):
+        print(f"Exported {', '.join(formats)}.")
+    print(f"Open {out / PAGE} to watch." if result.people else f"Nobody was found. The report is {out / REPORT}.")
+
+
+def _first(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"... and {len(lines) - most} more, listed in the report"]

@@ -1,65 +1,107 @@
-"""The folder of results: people as .npz files, and the report."""
+"""The folder of a result: which files in it are sencap's, and replacing them all together."""
 
-import json
-import re
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from sencap.body.model import Body
 from sencap.errors import InputError
-from sencap.records import Person
-
-FORMAT_VERSION = 1
-RESULT_FILE = re.compile(r"report\.json|view\.html|demo\.png|person_[0-9]{3,}\.npz")
-
-
-def person_file(person: Person) -> str:
-    return f"person_{person.id:03}.npz"
+from sencap.export.formats import WRITERS, choose_formats
+from sencap.export.names import CORE_FILE, DEMO_PICTURE, EXPORT_FILE, PAGE, REPORT, UNFINISHED, is_plain, piece_file
+from sencap.export.report import Report, read_report
+from sencap.export.swap import Swap, holding
 
 
-def check_destination(folder: Path, overwrite: bool, formats: Sequence[str] = ()) -> list[Path]:
-    """The files of an earlier result in `folder`, which only `overwrite` allows."""
-    if blocker := next((path for path in (folder, *folder.parents) if path.exists() and not path.is_dir()), None):
-        raise InputError(f"{blocker}: is a file, and results need a folder")
-    earlier = sorted(path for path in folder.glob("*") if RESULT_FILE.fullmatch(path.name))
-    if earlier and not overwrite:
-        raise InputError(
-            f"{folder}: already holds a result ({earlier[0].name}); choose another folder, or add --overwrite"
-        )
-    return earlier
+def check_destination(folder: Path, overwrite: bool, formats: Sequence[str] = ()) -> None:
+    """Refuse, before any work is done, what saving would refuse."""
+    formats = choose_formats(formats)
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file, and results need a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: cannot be written to")
+    if nearest == folder:
+        with holding(folder):
+            _check_free(folder, overwrite, formats)
 
 
 @contextmanager
-def write_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """A staging folder whose files take the place of any earlier result, once all of them are written."""
-    earlier = check_destination(folder, overwrite)
+def write_folder(folder: Path, overwrite: bool, formats: Sequence[str] = ()) -> Iterator[Swap]:
+    """New files that take the place of any earlier result, once all of them are written.
+
+    Only files that the earlier report lists are deleted. Any other that is in the way is renamed `kept_...`.
+    """
+    check_destination(folder, overwrite, formats)
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished.", dir=folder) as staging:
-        yield Path(staging)
-        for path in earlier:
-            path.unlink()
-        for path in sorted(Path(staging).iterdir(), key=lambda path: path.name == "report.json"):
-            path.replace(folder / path.name)
+    with holding(folder), Swap(folder) as swap:
+        _check_free(folder, overwrite, choose_formats(formats))  # another run may have come first
+        yield swap
+        report, names, new = report_in(folder), {path.name for path in folder.iterdir()}, set(swap.names)
+        ours = listed_files(folder, report) if report else set()
+        lost_track = report is None and any(map(CORE_FILE.fullmatch, names))  # so any export may be stale
+        in_the_way = [
+            name
+            for name in sorted(names - ours)
+            if name in new or CORE_FILE.fullmatch(name) or (lost_track and _is_export(name, list(WRITERS)))
+        ]
+        swap.commit(sorted(ours), {name: _spare_name(folder, name) for name in in_the_way}, REPORT)
+        _clear_pieces(folder / UNFINISHED)
 
 
-def write_person(path: Path, person: Person, rate: float, body: Body) -> None:
-    arrays = ("times", "poses", "trans", "betas", "joints", "keypoints", "joint_error", "observed")
-    labels: dict[str, Any] = {
-        "mocap_framerate": round(rate, 3),
-        "gender": "neutral",
-        "body": body.name,
-        "format_version": FORMAT_VERSION,
-    }
-    np.savez(path, **{name: getattr(person, name) for name in arrays} | labels)
+def add_files(folder: Path, write: Callable[[Swap], None]) -> None:
+    """Add or replace some files of a result, its report among them, without looking at the rest."""
+    with holding(folder), Swap(folder) as swap:
+        write(swap)
+        swap.commit([name for name in swap.names if os.path.lexists(folder / name)], {}, REPORT)
 
 
-def write_report(path: Path, report: dict[str, Any]) -> None:
-    def plain(value: object) -> object:
-        return value.item() if isinstance(value, np.generic) else str(value)
+def report_in(folder: Path) -> Report | None:
+    try:
+        return read_report(folder / REPORT)
+    except InputError:
+        return None
 
-    path.write_text(json.dumps(report, indent=2, default=plain) + "\n", "utf-8")
+
+def listed_files(folder: Path, report: Report) -> set[str]:
+    """The files in `folder` that belong to its report."""
+    listed = {REPORT, *report.files, *(person.file for person in report.people)}
+    listed |= {PAGE, DEMO_PICTURE} if report.pieces is None else set(map(piece_file, range(report.pieces)))
+    known = (name for name in listed if is_plain(name) and (CORE_FILE.fullmatch(name) or EXPORT_FILE.fullmatch(name)))
+    return {name for name in known if (folder / name).is_file()}
+
+
+def result_files(folder: Path, formats: Sequence[str]) -> list[str]:
+    """The names in `folder` that belong to an earlier result, or that a new one with these formats could need."""
+    names = (path.name for path in folder.glob("*"))
+    return sorted(name for name in names if CORE_FILE.fullmatch(name) or _is_export(name, formats))
+
+
+def _check_free(folder: Path, overwrite: bool, formats: Sequence[str]) -> None:
+    if overwrite:
+        return
+    report = report_in(folder)
+    if report and not report.finished:
+        raise InputError(f"{folder}: already holds a result, unfinished; choose another folder, or add --overwrite")
+    if taken := result_files(folder, formats) or ([UNFINISHED] if (folder / UNFINISHED / REPORT).exists() else []):
+        raise InputError(f"{folder}: already holds a result ({taken[0]}); choose another folder, or add --overwrite")
+
+
+def _is_export(name: str, formats: Sequence[str]) -> bool:
+    return bool(EXPORT_FILE.fullmatch(name)) and name.rpartition(".")[2] in formats
+
+
+def _spare_name(folder: Path, name: str) -> str:
+    spares = (f"kept{number or ''}_{name}" for number in count())
+    return next(spare for spare in spares if not os.path.lexists(folder / spare))
+
+
+def _clear_pieces(folder: Path) -> None:
+    if not folder.is_dir() or folder.is_symlink():
+        return
+    with holding(folder):
+        if (report := report_in(folder)) and report.pieces:
+            with Swap(folder) as swap:
+                swap.commit(sorted(listed_files(folder, report)), {}, REPORT)
+    with suppress(OSError):  # it stays if the user has put something there
+        folder.rmdir()

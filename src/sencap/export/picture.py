@@ -6,30 +6,24 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sencap.body.model import Body
-from sencap.body.rotations import about, look_along, rotvec_to_matrix
+from sencap.body.rotations import about, look_along
+from sencap.export.look import GRID, INK, PAPER, colour_of, surface
+from sencap.export.stage import carry, level_with, near
 from sencap.records import Floor, Person
 
-COLOURS = [
-    (232, 140, 72),
-    (82, 156, 224),
-    (104, 186, 128),
-    (206, 116, 182),
-    (222, 192, 78),
-    (140, 132, 226),
-    (96, 192, 196),
-]
-PAPER, GRID, INK = (250, 250, 248), (222, 222, 218), (28, 32, 44)
 OVERSAMPLE = 2
+APART = 0.5  # metres between two pictures of one person, so that neither hides the other
 
 
-def level_with(floor: Floor | None) -> np.ndarray:
-    """The transform (3, 4) from the reference's frame to one whose floor is z = 0."""
-    if floor is None:
-        return np.eye(4)[:3]
-    normal = np.array(floor.normal)
-    ahead = np.eye(3)[0 if abs(normal[0]) < 0.8 else 2]
-    left = np.cross(normal, ahead) / np.linalg.norm(np.cross(normal, ahead))
-    return np.column_stack([np.array([np.cross(left, normal), left, normal]), [0, 0, floor.offset]])
+def frames_apart(person: Person, times: Sequence[float]) -> list[int]:
+    """The person's frames at `times`, less any that would stand on top of the last one kept."""
+    kept: list[int] = []
+    for time in times:
+        frame = int(np.abs(person.times - time).argmin())
+        clear = not kept or np.linalg.norm(person.trans[frame] - person.trans[kept[-1]]) > APART
+        if clear and abs(person.times[frame] - time) < 0.11:
+            kept.append(frame)
+    return kept
 
 
 def draw(
@@ -43,23 +37,12 @@ def draw(
     elevation: float = 0.3,
 ) -> Image.Image:
     """Everyone at each of `times`, in one picture, seen from `bearing` radians to the left of the reference sensor."""
-    level, meshes, clouds = level_with(floor), [], [np.zeros((0, 3))]
+    level = near(level_with(floor), np.reshape([person.trans[0] for person in people], (-1, 3)))
+    meshes, clouds = [], [np.zeros((0, 3))]
     for person, own in zip(people, points, strict=True):
-        frames = [
-            frame for time in times if abs(person.times[frame := np.abs(person.times - time).argmin()] - time) < 0.11
-        ]
-        strides = np.linalg.norm(np.diff(person.trans[frames], axis=0, prepend=np.inf), axis=1)
-        if frames := [
-            frame for frame, stride in zip(frames, strides, strict=True) if stride > 0.5
-        ]:  # not on top of itself
-            posture = body.posture(
-                rotvec_to_matrix(person.poses[frames].reshape(-1, 24, 3)), person.trans[frames], person.betas
-            )
-            meshes += [
-                (vertices @ level[:, :3].T + level[:, 3], person.id)
-                for vertices in body.vertices.posed(person.betas, posture)
-            ]
-            clouds += [own[frame] @ level[:, :3].T + level[:, 3] for frame in frames]
+        for frame in frames_apart(person, times):
+            meshes.append((surface(body, level, person.poses[frame], person.trans[frame], person.betas), person.id))
+            clouds.append(carry(level, own[frame]))
     image = Image.new("RGB", (size[0] * OVERSAMPLE, size[1] * OVERSAMPLE), PAPER)
     if not meshes:
         return image.resize(size)
@@ -79,9 +62,7 @@ def draw(
     corners = np.concatenate([vertices[body.faces] for vertices, _ in meshes])
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) @ axes
     light = 0.62 + 0.42 * normals @ (-0.7, 0.4, 0.6) / np.linalg.norm(normals, axis=1).clip(1e-12)
-    shades = (
-        np.repeat([COLOURS[who % len(COLOURS)] for _, who in meshes], len(body.faces), 0) * light[:, None]
-    ).astype(int)
+    shades = (np.repeat([colour_of(who) for _, who in meshes], len(body.faces), 0) * light[:, None]).astype(int)
     cloud = np.concatenate(clouds)
     # Points are brought a little forward, so that those just under the surface show too.
     depths = np.concatenate(

@@ -1,0 +1,63 @@
+"""Time each writer on a short and on a long result, made by repeating the people of a saved one.
+
+sencap demo -o demo && python benchmarks/exports.py demo
+"""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from sencap import Result, load
+from sencap.export.arrays import SHAPES
+from sencap.export.formats import WRITERS, write_exports
+from sencap.export.page import write_page
+
+
+def repeated(result: Result, frames: int) -> Result:
+    people, points = [], []
+    for person, clouds in zip(result.people, result.points, strict=True):
+        order = np.arange(frames) % len(person.times)
+        arrays = {key: getattr(person, key)[order] for key, shape in SHAPES.items() if shape[0] is None}
+        people.append(replace(person, **arrays | {"times": np.arange(frames) / result.rate}))
+        points.append([clouds[frame] for frame in order])
+    return replace(result, people=people, points=points)
+
+
+def measure(source: Path, frames: int, job: str) -> str:
+    """Process time, the rise in peak memory and the size on disk. Each job needs a process of its own."""
+    for module in WRITERS.values():
+        import_module(module)
+    result = repeated(load(source), frames)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, memory, start = Path(scratch), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+        if job == "view.html":
+            write_page(folder / job, result.body, result.stage, result.people, result.points, result.sensors)
+        elif job == "everything":
+            result.save(folder, formats=list(WRITERS))
+        else:
+            write_exports(folder, [job], result.takes)
+        seconds, memory = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory
+        size = sum(path.stat().st_size for path in folder.iterdir())
+    return f"{seconds:.2f} s, {memory / 1e3:.0f} MB of memory, {size / 1e6:.1f} MB on disk"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("result", type=Path)
+    parser.add_argument("--frames", type=int, nargs="+", default=[100, 36_000], help="of each person")
+    parser.add_argument("--jobs", nargs="+", default=[*WRITERS, "view.html", "everything"])
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for frames in arguments.frames:
+            for job in arguments.jobs:
+                print(
+                    f"{frames} frames, {job}:", pool.submit(measure, arguments.result, frames, job).result(), flush=True
+                )

@@ -1,0 +1,123 @@
+"""People and their points in .npz files, which never hold a pickle."""
+
+import math
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from sencap.body.model import Body
+from sencap.errors import InputError
+from sencap.export.report import FORMAT_VERSION, Listed, check_version
+from sencap.records import Person
+
+# Each array's shape, where None is the number of frames.
+SHAPES: dict[str, tuple[int | None, ...]] = {
+    "times": (None,), "poses": (None, 72), "trans": (None, 3), "betas": (10,), "joints": (None, 24, 3),
+    "keypoints": (None, 17, 3), "joint_error": (None, 24), "observed": (None,),
+}  # fmt: skip
+TIGHTEST_PACKING = 1100  # deflate cannot shrink anything by more
+CLOUDS_AT_ONCE = 256
+
+
+class ArrayWriter:
+    """Adds arrays to an open archive, one at a time, so that they need not all be in memory."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive = archive
+
+    def array(self, key: str, values: Any) -> None:
+        with self._entry(key) as file:
+            npy.write_array(file, np.asarray(values), allow_pickle=False)
+
+    def person(self, person: Person, rate: float, body: Body, prefix: str = "") -> None:
+        labels = {"mocap_framerate": round(rate, 3), "gender": "neutral", "body": body.name}
+        for key, values in ({key: getattr(person, key) for key in SHAPES} | labels).items():
+            self.array(prefix + key, values)
+        self.array(f"{prefix}format_version", FORMAT_VERSION)
+
+    def clouds(self, clouds: Sequence[np.ndarray], prefix: str) -> None:
+        counts = np.array([len(cloud) for cloud in clouds], np.int64)
+        kind = "<f4" if all(cloud.dtype == np.float32 for cloud in clouds if len(cloud)) else "<f8"
+        self.array(f"{prefix}counts", counts)
+        with self._entry(f"{prefix}points") as file:
+            npy.write_array_header_1_0(file, {"descr": kind, "fortran_order": False, "shape": (int(counts.sum()), 3)})
+            for first in range(0, len(clouds), CLOUDS_AT_ONCE):
+                file.write(np.concatenate(clouds[first : first + CLOUDS_AT_ONCE], dtype=kind).tobytes())
+
+    def _entry(self, key: str) -> Any:
+        """Entries carry no date, so the same result gives the same bytes."""
+        return self.archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True)
+
+
+class ArrayReader:
+    """Takes arrays from an open archive, and believes no size that the file cannot hold."""
+
+    def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
+        self.archive, self.path = archive, path
+
+    def array(self, key: str, shape: tuple[int | None, ...], kinds: str = "fiub") -> np.ndarray:
+        """The array at `key`, which must have that shape (None is any length) and one of those kinds of dtype."""
+        try:
+            entry = self.archive.getinfo(f"{key}.npy")
+        except KeyError:
+            raise ValueError(f"it has no {key}") from None
+        with self.archive.open(entry) as file:
+            read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+            found, _, dtype = read_header(file)
+            fits = len(found) == len(shape) and all(want in (None, n) for want, n in zip(shape, found, strict=True))
+            if not fits or dtype.kind not in kinds:
+                raise ValueError(f"{key} is {dtype} of shape {found}")
+            packed = min(entry.compress_size, self.path.stat().st_size)
+            if math.prod(found) * dtype.itemsize > packed * (TIGHTEST_PACKING if entry.compress_type else 1):
+                raise ValueError(f"{key} claims more than the file holds")
+            file.seek(0)
+            return npy.read_array(file, allow_pickle=False)
+
+    def person(self, listed: Listed, body: Body, prefix: str = "") -> Person:
+        check_version(self.array(f"{prefix}format_version", ()).item(), self.path)
+        if (name := self.array(f"{prefix}body", (), "U").item()) != body.name:
+            raise InputError(f"{self.path}: is for the body {name!r}, not {body.name!r}")
+        frames = len(self.array(f"{prefix}times", (None,)))
+        arrays = {key: self.array(prefix + key, tuple(n or frames for n in shape)) for key, shape in SHAPES.items()}
+        person = Person(id=listed.id, sensors=listed.sensors, **arrays)
+        check_motion(person)
+        return person
+
+    def clouds(self, frames: int, prefix: str) -> list[np.ndarray]:
+        counts = self.array(f"{prefix}counts", (frames,), "i")
+        if counts.min() < 0:
+            raise ValueError(f"{prefix}counts has a negative count")
+        return np.split(self.array(f"{prefix}points", (int(counts.sum()), 3), "f"), counts.cumsum()[:-1])
+
+
+def check_motion(person: Person) -> None:
+    """Raise ValueError for motion that no export or viewer could show."""
+    if not len(person.times) or not (np.diff(person.times) > 0).all():
+        raise ValueError(f"the times of person {person.id} are empty or out of order")
+    for key in ("times", "poses", "trans", "betas", "joints"):
+        if not np.isfinite(getattr(person, key)).all():
+            raise ValueError(f"the {key} of person {person.id} are not all finite")
+
+
+@contextmanager
+def writing_arrays(path: Path) -> Iterator[ArrayWriter]:
+    with zipfile.ZipFile(path, "w") as archive:
+        yield ArrayWriter(archive)
+
+
+@contextmanager
+def reading_arrays(path: Path) -> Iterator[ArrayReader]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file, though the report lists it")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield ArrayReader(archive, path)
+    except InputError:
+        raise
+    except Exception as error:  # zipfile and NumPy's header parser raise a dozen kinds for a damaged file
+        raise InputError(f"{path}: is damaged ({' '.join(str(error).split())})") from error

@@ -1,0 +1,36 @@
+"""A line of plain text about each sensor and person, for the terminal and the page."""
+
+from sencap.body.model import Body
+from sencap.records import Person, SensorReport
+
+
+def printable(text: str) -> str:
+    """`text` with line breaks, terminal escapes and the like spelt out, since names come from other people's files."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def describe_sensor(sensor: SensorReport, is_reference: bool) -> str:
+    facts = ["the reference"] if is_reference else []
+    if not is_reference and sensor.time_offset is not None:
+        facts.append(f"clock {sensor.time_offset:+.3f} s")
+    if not is_reference and sensor.confidence is not None:
+        facts.append(f"confidence {sensor.confidence:.2f}")
+    if sensor.residual is not None:
+        size = f"{1000 * sensor.residual:.0f} mm" if sensor.kind == "lidar" else f"{sensor.residual:.1f} px"
+        facts.append(f"fit residual {size}")
+    about = f"{sensor.kind}, {sensor.frames} frames" + (", moving" if sensor.moving else "")
+    about += f", {len(sensor.skipped)} skipped" if sensor.skipped else ""
+    state = (", ".join(facts) or "used") if sensor.used else f"LEFT OUT: {sensor.reason}"
+    return printable(f"{sensor.name} ({about}): {state}")
+
+
+def describe_person(person: Person, body: Body, start: float = 0.0) -> str:
+    first, last = person.times[[0, -1]] - start
+    facts = [
+        f"{len(person.times)} frames",
+        f"{first:.2f} to {last:.2f} s",
+        f"{body.height(person.betas):.2f} m tall",
+        f"expected error {1000 * person.joint_error.mean():.0f} mm",
+    ]
+    facts += [f"seen by {', '.join(person.sensors)}"] if person.sensors else []
+    return printable(f"person {person.id}: {', '.join(facts)}")

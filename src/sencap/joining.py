@@ -1,0 +1,83 @@
+"""One result from the pieces of a long recording."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from sencap.body.model import Body
+from sencap.body.rotations import rotvec_to_matrix
+from sencap.export.arrays import SHAPES
+from sencap.records import Person, SensorReport
+from sencap.result import Result
+
+Stretch = tuple[Person, Sequence[np.ndarray]]
+
+
+def join(pieces: Sequence[Result]) -> Result:
+    """Pieces in the order of their times, all in one frame and on one clock, in which an id is always the same person.
+
+    Where pieces overlap, the earlier one's frames are kept. A person whose shape differs between pieces gets the mean
+    shape, with the same rotations and pelvis. The floor is the first that was found in a scan, or else the first.
+    """
+    if not pieces:
+        raise ValueError("there are no pieces to join")
+    stretches: defaultdict[int, list[Stretch]] = defaultdict(list)
+    reports: defaultdict[str, list[SensorReport]] = defaultdict(list)
+    for piece in pieces:
+        for person, clouds in zip(piece.people, piece.points, strict=True):
+            stretches[person.id].append((person, clouds))
+        for sensor in piece.sensors:
+            reports[sensor.name].append(sensor)
+    joined = [_join_person(stretches[number], pieces[0].body) for number in sorted(stretches)]
+    floors = [piece.floor for piece in pieces if piece.floor]
+    return replace(
+        pieces[0],
+        people=[person for person, _ in joined],
+        points=[clouds for _, clouds in joined],
+        sensors=[_join_sensor(own) for own in reports.values()],
+        floor=min(floors, key=lambda floor: floor.source != "scan", default=None),
+        finished=all(piece.finished for piece in pieces),
+    )
+
+
+def _join_person(stretches: Sequence[Stretch], body: Body) -> Stretch:
+    parts = [person for person, _ in stretches]
+    if any(not np.array_equal(part.betas, parts[0].betas) for part in parts):
+        betas = np.average([part.betas for part in parts], 0, [1e-9 + part.observed.sum() for part in parts])
+        parts = [_reshaped(part, betas, body) for part in parts]
+    times = np.concatenate([part.times for part in parts])
+    new = np.append(True, times[1:] > np.maximum.accumulate(times)[:-1] + 1e-5)  # Unix times round at 1e-7 s
+    framewise = (key for key, shape in SHAPES.items() if shape[0] is None)
+    arrays = {key: np.concatenate([getattr(part, key) for part in parts])[new] for key in framewise}
+    names = tuple(dict.fromkeys(name for part in parts for name in part.sensors))
+    clouds = list(compress((cloud for _, own in stretches for cloud in own), new))
+    return replace(parts[0], sensors=names, **arrays), clouds
+
+
+def _reshaped(person: Person, betas: np.ndarray, body: Body) -> Person:
+    trans = person.joints[:, 0] - body.joints.at(betas)[0]
+    # Skinning is float32, so it is done about the origin: survey coordinates would lose their millimetres.
+    posture = body.posture(rotvec_to_matrix(person.poses.reshape(-1, 24, 3)), 0 * trans, betas)
+    joints, keypoints = posture.joints + trans[:, None], body.keypoints.posed(betas, posture) + trans[:, None]
+    return replace(person, betas=betas, trans=trans, joints=joints, keypoints=keypoints)
+
+
+def _join_sensor(reports: Sequence[SensorReport]) -> SensorReport:
+    """Each report covers its own piece. The pose, lens and clock are those of the first piece that used the sensor."""
+    used = [report for report in reports if report.used]
+
+    def median(values: list[float | None]) -> float | None:
+        known = [value for value in values if value is not None]
+        return round(float(np.median(known)), 6) if known else None
+
+    return replace(
+        (used or reports)[0],
+        frames=sum(report.frames for report in reports),
+        moving=any(report.moving for report in used) or (used or reports)[0].moving,
+        confidence=median([report.confidence for report in used]),
+        residual=median([report.residual for report in used]),
+        skipped=list(dict.fromkeys(cause for report in reports for cause in report.skipped)),
+    )

@@ -1,0 +1,143 @@
+"""Results on disk: reopening one, adding exports to it, and writing one piece by piece."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from sencap.body.model import open_body
+from sencap.errors import InputError
+from sencap.export.arrays import reading_arrays, writing_arrays
+from sencap.export.folder import add_files, check_destination, report_in, result_files, write_folder
+from sencap.export.formats import choose_formats, write_exports
+from sencap.export.names import POINTS, REPORT, UNFINISHED, person_file, person_stem, piece_file
+from sencap.export.report import Report, parse_report, read_report, write_report
+from sencap.export.swap import Swap, holding
+from sencap.joining import join
+from sencap.records import Person
+from sencap.result import Result
+
+
+def load(folder: str | PathLike[str]) -> Result:
+    """The result that was saved in `folder`. The pieces of an unfinished run are joined, and `finished` is false.
+
+    Raises `InputError` for a file that is missing, damaged or written by a newer sencap.
+    """
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder}: {'is a file; give the folder of a result' if folder.exists() else 'no such folder'}"
+        )
+    with holding(folder):
+        report = read_report(folder / REPORT)
+        if report.pieces:
+            return join([_load_piece(folder / piece_file(number)) for number in range(report.pieces)])
+        people, rate = [], report.rate
+        for listed in report.people:
+            with reading_arrays(folder / person_file(listed.id)) as file:
+                people.append(file.person(listed, open_body()))
+                rate = rate or float(file.array("mocap_framerate", ()))
+        if POINTS not in report.files:
+            return _result(report, people, [[np.zeros((0, 3), np.float32)] * len(p.times) for p in people], rate)
+        with reading_arrays(folder / POINTS) as file:
+            return _result(report, people, [file.clouds(len(p.times), f"{person_stem(p.id)}_") for p in people], rate)
+
+
+def add_exports(folder: Path, formats: Sequence[str], overwrite: bool) -> list[str]:
+    """Write exports beside a saved result, and return their names. Its other files stay as they are."""
+    formats, result, added = choose_formats(formats), load(folder), []
+
+    def write(swap: Swap) -> None:
+        report = read_report(folder / REPORT)
+        if report.pieces:
+            raise InputError(f"{folder}: holds the pieces of an unfinished run; add -o to export them to a new folder")
+        write_exports(swap.new, formats, result.takes)
+        added.extend(swap.names)
+        for name in (name for name in added if (folder / name).exists()):
+            if name not in report.files:
+                raise InputError(f"{folder / name}: is in the way, and sencap did not write it; move it first")
+            if not overwrite:
+                raise InputError(f"{folder / name}: already exists; add --overwrite to replace it")
+        changes = {"exports": result.report["exports"], "files": sorted({*report.files, *added})}
+        write_report(swap.new / REPORT, json.loads((folder / REPORT).read_bytes()) | changes)
+
+    add_files(folder, write)
+    return added
+
+
+class PieceWriter:
+    """Saves a long capture as it goes, so that a run that dies leaves what it had done.
+
+        with PieceWriter(folder, formats=formats, overwrite=overwrite) as writer:
+            for piece in pieces:
+                writer.add(piece)
+            writer.save(join(pieces))
+
+    Without that `save`, a block that ends well saves the pieces joined. An earlier result stays in place until then,
+    and meanwhile the pieces go to the folder `sencap-unfinished` inside it. Nothing is written before the first piece.
+    """
+
+    def __init__(self, folder: str | PathLike[str], *, formats: Sequence[str] = (), overwrite: bool = False) -> None:
+        self.folder, self.formats, self.overwrite = Path(folder), formats, overwrite
+        self.count, self.saved = 0, False
+        check_destination(self.folder, overwrite, formats)
+        report = report_in(self.folder)
+        occupied = result_files(self.folder, ()) and not (report and report.pieces)
+        self.pieces_folder = self.folder / UNFINISHED if occupied else self.folder
+
+    def __enter__(self) -> "PieceWriter":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self.saved or not self.count:
+            return
+        if error is None:
+            self.save(replace(load(self.pieces_folder), finished=True))
+        else:
+            error.add_note(f"What was captured so far is in {self.pieces_folder}.")
+
+    def add(self, piece: Result) -> None:
+        """Keep the next piece, as `join` takes them. The cost does not depend on how many came before."""
+        if self.saved:
+            raise ValueError("the result has been saved, so it takes no more pieces")
+        piece.check()
+        name, report = piece_file(self.count), replace(piece, finished=False).report
+        del report["exports"]  # their origin and start depend on the whole
+        for listed in report["people"]:
+            listed["file"] = name
+
+        def write(swap: Swap) -> None:
+            with writing_arrays(swap.new / name) as file:
+                file.array("report", json.dumps(report).encode())
+                for person, clouds in zip(piece.people, piece.points, strict=True):
+                    file.person(person, piece.rate, piece.body, f"{person_stem(person.id)}_")
+                    file.clouds(clouds, f"{person_stem(person.id)}_")
+            write_report(swap.new / REPORT, report | {"pieces": self.count + 1})
+
+        if self.count:
+            add_files(self.pieces_folder, write)
+        else:
+            with write_folder(self.pieces_folder, self.overwrite) as swap:
+                write(swap)
+        self.count += 1
+
+    def save(self, result: Result) -> None:
+        """Save the whole result, with its exports, in place of the pieces and of any earlier result."""
+        result.save(self.folder, formats=self.formats, overwrite=self.overwrite or self.count > 0)
+        self.saved = True
+
+
+def _load_piece(path: Path) -> Result:
+    with reading_arrays(path) as file:
+        report = parse_report(file.array("report", (), "S").item(), path)
+        people = [file.person(listed, open_body(), f"{person_stem(listed.id)}_") for listed in report.people]
+        points = [file.clouds(len(person.times), f"{person_stem(person.id)}_") for person in people]
+    return _result(report, people, points, report.rate)
+
+
+def _result(report: Report, people: list[Person], points: list[list[np.ndarray]], rate: float | None) -> Result:
+    """Only a report without people and without a rate leaves the rate unknown, and then nothing depends on it."""
+    return Result(people, report.sensors, report.floor, rate or 1.0, report.restore_settings(), points, report.finished)
