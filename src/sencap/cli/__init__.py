@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sencap.cli import capture, inspect, simulate, train
+from sencap.cli import capture, export, inspect, simulate, train, view
 from sencap.errors import InputError
 
 app = typer.Typer(
@@ -14,7 +14,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (simulate.demo, capture.capture, inspect.inspect, simulate.simulate, train.train):
+for command in (
+    simulate.demo,
+    capture.capture,
+    inspect.inspect,
+    view.view,
+    export.export,
+    simulate.simulate,
+    train.train,
+):
     app.command()(command)
 
 

@@ -1,0 +1,32 @@
+"""`sencap view`."""
+
+import contextlib
+import threading
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Folder = Annotated[Path, Argument(help="A folder that `sencap capture` wrote.")]
+
+
+def view(
+    folder: Folder,
+    port: Annotated[int, Option(min=0, max=65535, help="If it is taken, the next free one is used.")] = 8080,
+    browser: Annotated[bool, Option(help="Open the page in a web browser.")] = True,
+) -> None:
+    """Watch a result in the browser: points, bodies, trajectories and sensors. It is served to this machine only."""
+    from sencap.export.display import Display
+    from sencap.export.player import Player
+    from sencap.saved import load
+
+    result = load(folder)
+    with Display(result.stage.level, port=port, body=result.body) as display, contextlib.suppress(KeyboardInterrupt):
+        player = Player(display, result.stage, result.people, result.points, result.sensors)
+        print(
+            f"Showing {'the' if result.finished else 'an unfinished'} result at {display.url} until Ctrl-C.", flush=True
+        )
+        if browser:  # in a thread, because a text browser would not return
+            threading.Thread(target=webbrowser.open, args=[display.url], daemon=True).start()
+        player.run(threading.Event())
