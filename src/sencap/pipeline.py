@@ -1,29 +1,35 @@
-"""The method, from paths to people."""
+"""From paths to people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+import numpy as np
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
 
 from sencap.body.model import open_body
+from sencap.causal import Causal
+from sencap.estimate.estimator import Estimator
 from sencap.estimate.network import load_weights
-from sencap.estimate.sighting import Estimator
-from sencap.export.folder import check_destination
-from sencap.refine.answers import Answers
-from sencap.refine.assemble import assemble
+from sencap.joining import join
+from sencap.offline import Offline
 from sencap.refine.body_step import Sites
-from sencap.refine.fit import fit
-from sencap.refine.subject import Subject
 from sencap.result import Result
+from sencap.saved import PieceWriter
 from sencap.sensors.discover import open_recordings
 from sencap.sensors.rig import read_rig
-from sencap.sensors.timeline import make_timeline
+from sencap.sensors.timeline import Timeline, make_timeline
 from sencap.settings import Settings
-from sencap.track.watch import watch
+from sencap.stream import Stream
+from sencap.track.witness import Source
 
 AnyPath = str | PathLike[str]
+ENOUGH_LOOKAHEAD = 45.0  # seconds: no frame of a capture in pieces is changed by one further ahead than this
 
 
 def capture(
@@ -34,42 +40,68 @@ def capture(
     overwrite: bool = False,
     **options: Any,
 ) -> Result:
-    """Everyone's motion in the recordings at `inputs`; saved in the folder `out` too, if that is given.
+    """Everyone's motion in the recordings at `inputs`. With `out`, it is saved there as it goes, in these `formats` too.
 
     The options are the fields of `sencap.Settings`. Raises `InputError` for a file or an option that cannot be used.
     """
-    settings = Settings(**options)
-    if out is not None:
-        check_destination(Path(out), overwrite, formats)
-    with threadpool_limits(1, "blas"):  # the matrices are small, and idle BLAS threads spin on the network's cores
-        result = _capture(
-            [Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)], settings
-        )
-    if out is not None:
-        result.save(out, formats=formats, overwrite=overwrite)
+    settings, pieces = Settings(**options), []
+    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
+    writer = None if out is None else PieceWriter(out, formats=formats, overwrite=overwrite)
+    with writer or nullcontext(), one_blas_thread():
+        timeline = make_timeline(open_recordings(paths, settings, None if out is None else Path(out)), settings)
+        several = len(timeline.pieces()) > 1
+        for piece in _pieces(timeline, settings):
+            pieces.append(piece)
+            if writer and several:
+                writer.add(piece)
+        result = join(pieces)
+        if writer:
+            writer.save(result)
     return result
 
 
-def _capture(paths: Sequence[Path], settings: Settings) -> Result:
-    timeline = make_timeline(open_recordings(paths, settings), settings)
-    reference = timeline.recordings[0]
-    rig = read_rig(Path(settings.rig), reference.name) if settings.rig else {}
+def one_blas_thread() -> Any:
+    """The matrices are small, and idle BLAS threads spin on the network's cores."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def open_sites() -> Sites:
+    return Sites(open_body())
+
+
+def estimator_for(settings: Settings) -> Estimator:
     weights = load_weights(Path(settings.weights) if settings.weights else None)
-    estimator = Estimator(weights, settings.lookahead, settings.tracker_steps)
+    return Estimator(weights, settings.tracker_steps)
 
-    # Each sensor finds, follows and poses people by itself.
-    witnesses = watch(timeline, estimator, settings, rig)
-    # Their motion says who is who, where each sensor stands and how its clock runs.
-    bank, reasons = assemble(timeline.times, witnesses)
-    # The network fuses each person's sightings into one body. Without a LiDAR, the main person's height is the scale.
-    main, sites = bank.most_seen() if reference.kind == "camera" else None, Sites(open_body())
-    subjects = [Subject(bank, who, estimator, sites, settings.height if who is main else None) for who in bank.people]
-    # The bodies and the rig are fitted to every point and keypoint.
-    if settings.refine and subjects:
-        fit(bank, subjects)
 
-    subjects.sort(key=lambda subject: (subject.times[0], -len(subject.times)))
-    answers = Answers(bank, witnesses)
-    people = [answers.person(index, subject) for index, subject in enumerate(subjects)]
-    sensors = [answers.sensor(witness, reasons.get(witness.sensor)) for witness in witnesses]
-    return Result(people, sensors, answers.floor(people), timeline.rate, settings, list(map(answers.points, subjects)))
+def sources_of(timeline: Timeline) -> list[Source]:
+    return [
+        Source(index, each.name, each.kind, each.times[0] if len(each.times) else 0, offset, each.file_from_scan)
+        for index, (each, offset) in enumerate(zip(timeline.recordings, timeline.offsets, strict=True))
+    ]
+
+
+def _pieces(timeline: Timeline, settings: Settings) -> Iterator[Result]:
+    sources, estimator, cores = sources_of(timeline), estimator_for(settings), timeline.pieces()
+    rig = read_rig(Path(settings.rig), sources[0].name) if settings.rig else {}
+    method: Offline | Causal
+    if settings.lookahead is None or settings.lookahead >= min(ENOUGH_LOOKAHEAD, np.ptp(timeline.times) + 1e-6):
+        method = Offline(timeline, sources, estimator, open_sites(), settings, rig)
+    else:
+        method = Causal(timeline, sources, Stream(estimator, open_sites(), settings, rig))
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(total=len(cores), desc="Capturing", bar_format=layout, disable=None, delay=2, leave=False) as bar:
+        for index, core in enumerate(cores):
+            piece = method.piece(core, lambda share: bar.update(min(share, len(cores) - bar.n)))
+            reports = []
+            for report, recording in zip(piece.sensors, timeline.recordings, strict=True):
+                frames = len(recording.times) * (index + 1) // len(cores) - len(recording.times) * index // len(cores)
+                skipped, notes = list(recording.skipped.values()), list(recording.notes)
+                reports.append(replace(report, frames=frames, skipped=skipped, notes=notes))
+            yield replace(piece, sensors=reports)

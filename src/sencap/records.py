@@ -1,6 +1,6 @@
 """What a capture finds, as plain data. Units are metres, seconds and radians."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -23,6 +23,30 @@ class Person:
     observed: np.ndarray  # (T,), false where a gap was bridged
     sensors: tuple[str, ...] = ()  # the names of those that saw this person
 
+    def at(self, frames: slice | np.ndarray) -> "Person":
+        framewise = ("times", "poses", "trans", "joints", "keypoints", "joint_error", "observed")
+        return replace(self, **{name: getattr(self, name)[frames] for name in framewise})
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One frame of a `Person`."""
+
+    id: int
+    time: float
+    pose: np.ndarray  # (72,)
+    trans: np.ndarray  # (3,)
+    betas: np.ndarray  # (10,)
+    joints: np.ndarray  # (24, 3)
+    keypoints: np.ndarray  # (17, 3)
+    joint_error: np.ndarray  # (24,)
+    sensors: tuple[str, ...]
+
+    @classmethod
+    def last_of(cls, person: Person) -> "Moment":
+        arrays = person.poses[-1], person.trans[-1], person.betas, person.joints[-1], person.keypoints[-1]
+        return cls(person.id, float(person.times[-1]), *arrays, person.joint_error[-1], person.sensors)
+
 
 @dataclass(frozen=True)
 class SensorReport:
@@ -39,6 +63,7 @@ class SensorReport:
     focal_length: float | None = None  # pixels
     image_size: list[int] | None = None
     skipped: list[str] = field(default_factory=list)  # damaged frames, each with its cause
+    notes: list[str] = field(default_factory=list)  # guesses that were made, and inputs that were passed over
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,7 @@ class Body:
     vertices: ShapeSpace
     joints: ShapeSpace
     keypoints: ShapeSpace  # COCO's 17
+    soles: ShapeSpace  # the left big toe, small toe and heel, and then the right
     faces: np.ndarray  # (F, 3), anticlockwise from outside
 
     def posture(self, rotations: np.ndarray, trans: np.ndarray, betas: np.ndarray) -> Posture:
@@ -100,5 +101,6 @@ def open_body() -> Body:
     with np.load(OPEN_BODY) as file:
         vertices = ShapeSpace(file["v_template"], np.ascontiguousarray(file["shapedirs"]), file["weights"])
         joints = vertices.regressed(file["J_regressor"], np.eye(24))
-        keypoints = vertices.regressed(file["keypoint_regressor"][:17], file["keypoint_weights"][:17])
-        return Body("sencap-open-1", vertices, joints, keypoints, file["f"])
+        regressor, weights = file["keypoint_regressor"], file["keypoint_weights"]
+        keypoints, soles = (vertices.regressed(regressor[part], weights[part]) for part in (np.s_[:17], np.s_[17:]))
+        return Body("sencap-open-1", vertices, joints, keypoints, soles, file["f"])

@@ -1,37 +1,35 @@
 """The network's fusion of every sensor's sighting of one person."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from sencap.body.model import Body
-from sencap.estimate.sighting import Estimator, Sighting
+from sencap.estimate.network import Memory, Weights
+from sencap.estimate.sighting import Sighting
 
-
-@dataclass(frozen=True)
-class Motion:
-    """The step into each of T frames, in metres a second."""
-
-    velocity: np.ndarray  # (T, 3), of the pelvis in the human-centric frame
-    speeds: np.ndarray  # (T, 25), expected of each joint, and last of that velocity's error
+UNKNOWN_SPEED = 1e3
 
 
 @dataclass(frozen=True)
 class FusedPose:
-    """Over T frames, in the human-centric frame."""
+    """Over T frames, in the human-centric frame. The published design tells no motion, and leaves it unknown."""
 
     rotations: np.ndarray  # (T, 24, 3, 3), each relative to its parent; the root's is the identity
-    betas: np.ndarray  # (10,)
+    betas: np.ndarray  # (T, 10)
     joints: np.ndarray  # (T, 24, 3)
     errors: np.ndarray  # (T, 24), expected
-    motion: Motion | None = None  # the published design does not tell it
+    velocity: np.ndarray  # (T, 3), of the pelvis since the last frame, in metres a second
+    speeds: np.ndarray  # (T, 25), expected of each joint, and last of that velocity's error
 
 
-def fuse(
-    estimator: Estimator, body: Body, times: np.ndarray, sightings: Sequence[tuple[np.ndarray, Sighting]]
-) -> FusedPose:
-    """Fuse one sighting from each sensor, given with the indices in `times` that it has been resampled to."""
+Views = Sequence[tuple[np.ndarray, Sighting]]  # one for each sensor, with the frames that it has been resampled to
+Fusion = Callable[[np.ndarray, Views], FusedPose]  # over these times
+
+
+def fuse(weights: Weights, body: Body, times: np.ndarray, sightings: Views, memory: Memory | None = None) -> FusedPose:
     size = len(times), len(sightings)
     frames = {
         "tokens": np.zeros((*size, sightings[0][1].tokens.shape[1]), np.float32),
@@ -43,11 +41,26 @@ def fuse(
         for name, values in zip(frames, (sighting.tokens, sighting.human, sighting.errors, np.ones(1)), strict=True):
             frames[name][at, slot] = values
     is_lidar = np.array([[sighting.by_lidar for _, sighting in sightings]])
-    found = estimator.weights.fusion.sequence(frames, {"is_lidar": is_lidar}, times, estimator.lookahead)
-    rotations, betas = found["rotations"].astype(float), found["betas"][frames["present"].any(1)].mean(0).astype(float)
-    rotations[:, [0, 10, 11, 22, 23]] = np.eye(3)  # toes and hands are at rest in all training motion
-    if "joints" in found:
-        joints, errors, velocity, speeds = (found[x].astype(float) for x in ("joints", "errors", "velocity", "speeds"))
-        return FusedPose(rotations, betas, joints, errors, Motion(velocity, speeds))
-    errors = np.linalg.norm(frames["spread"], axis=-1).min(1).clip(0.02, 0.5)
-    return FusedPose(rotations, betas, body.posture(rotations, np.zeros((len(times), 3)), betas).joints, errors)
+    found = weights.fusion.sequence(frames, {"is_lidar": is_lidar}, times, memory)
+    found["rotations"][:, [0, 10, 11, 22, 23]] = np.eye(3)  # toes and hands are at rest in all training motion
+    if "joints" not in found:
+        found["joints"] = body.posture(found["rotations"], np.zeros((len(times), 3)), found["betas"].mean(0)).joints
+        found["errors"] = np.linalg.norm(frames["spread"], axis=-1).min(1).clip(0.02, 0.5)
+        found["velocity"], found["speeds"] = np.zeros((len(times), 3)), np.full((len(times), 25), UNKNOWN_SPEED)
+    return FusedPose(*(found[field.name].astype(float) for field in fields(FusedPose)))
+
+
+class StreamFusion:
+    """Fuses each frame of one person once, as it comes, and recalls its answer when the frame is asked for again."""
+
+    def __init__(self, weights: Weights, body: Body, frames: int) -> None:
+        self.weights, self.body, self.memory = weights, body, Memory()
+        self.known: deque[tuple[float, FusedPose]] = deque(maxlen=frames)
+
+    def __call__(self, times: np.ndarray, sightings: Views) -> FusedPose:
+        for frame in np.flatnonzero(times > (self.known[-1][0] if self.known else -np.inf)):
+            if now := [(np.zeros(1, int), seen.select(at == frame)) for at, seen in sightings if frame in at]:
+                self.known.append((times[frame], fuse(self.weights, self.body, times[[frame]], now, self.memory)))
+        nearest = np.abs(times[:, None] - [time for time, _ in self.known]).argmin(1)
+        answers = [self.known[index][1] for index in nearest]
+        return FusedPose(*(np.concatenate([getattr(each, f.name) for each in answers]) for f in fields(FusedPose)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -13,26 +14,38 @@ SHIPPED_WEIGHTS = Path(__file__).parents[1] / "data" / "weights"
 WEIGHTS_FORMAT = 1
 MAX_TRACKER_STEPS = 5
 FASTEST_RATE = 36.0  # frames a second; the network has learned from 10 to 30
-LONGEST_CHUNK = 128  # frames in one pass
+LONGEST_CHUNK = 256  # frames in one pass
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Memory:
+    """What a graph remembers of the frames of one stream so far."""
+
+    state: np.ndarray | None = None
 
 
 class Graph:
     """One ONNX file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, device: str = "cpu") -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
+        if PROVIDERS[device] not in onnxruntime.get_available_providers():
+            raise InputError(f"device {device!r} needs the onnxruntime-gpu package in place of onnxruntime")
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self.session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+            self.session = onnxruntime.InferenceSession(path.read_bytes(), options, [PROVIDERS[device]])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{path}: cannot be read as ONNX weights ({str(error).splitlines()[0]})") from error
+        if PROVIDERS[device] not in self.session.get_providers():  # it would fall back to the CPU without a word
+            raise InputError(f"device {device!r} did not start: ONNX Runtime found no GPU, or no CUDA libraries")
         self.inputs = {item.name: item.shape for item in self.session.get_inputs()}
         self.outputs = [item.name for item in self.session.get_outputs()]
 
@@ -40,28 +53,26 @@ class Graph:
         feed = {name: np.ascontiguousarray(inputs[name], np.float32) for name in self.inputs}
         return dict(zip(self.outputs, self.session.run(None, feed), strict=True))
 
-    def step(self, frames: Arrays, constants: Arrays, memory: np.ndarray | None) -> tuple[Arrays, np.ndarray]:
-        """Outputs for a chunk of frames (T, ...) that follows on from `memory`, and the memory after it."""
-        memory = np.zeros(self.inputs["memory"]) if memory is None else memory
-        outputs = self({name: x[None] for name, x in frames.items()} | constants | {"memory": memory})
-        memory = outputs.pop("next_memory")
-        return {name: x[0] for name, x in outputs.items()}, memory
+    def step(self, frames: Arrays, constants: Arrays, memory: Memory) -> Arrays:
+        """Outputs for a chunk of frames (T, ...) that follows on from `memory`, which is brought up to date."""
+        state = np.zeros(self.inputs["memory"]) if memory.state is None else memory.state
+        outputs = self({name: x[None] for name, x in frames.items()} | constants | {"memory": state})
+        memory.state = outputs.pop("next_memory")
+        return {name: x[0] for name, x in outputs.items()}
 
-    def sequence(self, frames: Arrays, constants: Arrays, times: np.ndarray, lookahead: float | None) -> Arrays:
-        """Outputs for all frames, each of which sees at most `lookahead` seconds ahead; None sets no limit."""
+    def sequence(self, frames: Arrays, constants: Arrays, times: np.ndarray, memory: Memory | None = None) -> Arrays:
+        """Outputs for all frames: those of a whole track, or the next ones of a stream with this `memory`."""
+        if memory is not None:
+            return self.step(frames, constants, memory)
         outputs: Arrays = {}
         stride = stride_for(times)
         for first in range(stride):
-            rest, memory = np.arange(first, len(times), stride), None
-            while len(rest):
-                ahead = times[rest[:LONGEST_CHUNK]] - times[rest[0]]
-                chunk = rest[: len(ahead) if lookahead is None else np.count_nonzero(ahead <= lookahead + 1e-6)]
-                answers, memory = self.step({name: x[chunk] for name, x in frames.items()}, constants, memory)
-                for name, x in answers.items():
+            dealt, memory = np.arange(first, len(times), stride), Memory()
+            for chunk in np.array_split(dealt, len(dealt) // LONGEST_CHUNK + 1) if len(dealt) else ():
+                for name, x in self.step({name: x[chunk] for name, x in frames.items()}, constants, memory).items():
                     if name not in outputs:
                         outputs[name] = np.empty((len(times), *x.shape[1:]), x.dtype)
                     outputs[name][chunk] = x
-                rest = rest[len(chunk) :]
         return outputs
 
 
@@ -73,7 +84,10 @@ def stride_for(times: np.ndarray) -> int:
 class Weights:
     """A folder that `sencap train` wrote. If it lacks the pose network or the detector, the shipped one serves."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
+        if device not in PROVIDERS:
+            raise InputError(f"device must be {' or '.join(PROVIDERS)}, not {device!r}")
+        self.device = device
         if not any((folder / name).is_file() for name in ("model.json", "detector.onnx")):
             raise InputError(f"{folder}: no model.json or detector.onnx here; give a folder that `sencap train` wrote")
         self.pose_folder = folder if (folder / "model.json").is_file() else SHIPPED_WEIGHTS
@@ -90,27 +104,28 @@ class Weights:
 
     @cached_property
     def lidar(self) -> Graph:
-        return Graph(self.pose_folder / "lidar.onnx")
+        return Graph(self.pose_folder / "lidar.onnx", self.device)
 
     @cached_property
     def camera(self) -> Graph:
-        return Graph(self.pose_folder / "camera.onnx")
+        return Graph(self.pose_folder / "camera.onnx", self.device)
 
     @cached_property
     def fusion(self) -> Graph:
-        return Graph(self.pose_folder / "fusion.onnx")
+        return Graph(self.pose_folder / "fusion.onnx", self.device)
 
     @cached_property
     def detector(self) -> Graph:
-        return Graph(self.detector_folder / "detector.onnx")
+        return Graph(self.detector_folder / "detector.onnx", self.device)
 
 
-def load_weights(folder: Path | None = None) -> Weights:
+def load_weights(folder: Path | None = None, device: str = "cpu") -> Weights:
     """Weights from a folder, or the shipped ones. They are loaded again only when their files change."""
     folder = folder or SHIPPED_WEIGHTS
-    return _cached_weights(folder.resolve(), tuple(file.stat().st_mtime_ns for file in sorted(folder.glob("*.onnx"))))
+    stamps = tuple(file.stat().st_mtime_ns for file in sorted(folder.glob("*.onnx")))
+    return _cached_weights(folder.resolve(), device, stamps)
 
 
 @lru_cache(maxsize=2)
-def _cached_weights(folder: Path, _stamps: tuple[int, ...]) -> Weights:
-    return Weights(folder)
+def _cached_weights(folder: Path, device: str, _stamps: tuple[int, ...]) -> Weights:
+    return Weights(folder, device)

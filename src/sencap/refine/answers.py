@@ -8,74 +8,81 @@ import numpy as np
 from sencap.body.rotations import matrix_to_rotvec, rotvec_to_matrix
 from sencap.estimate.sighting import NOT_BODY
 from sencap.records import Floor, Person, SensorReport
+from sencap.refine.fit import Evidence
 from sencap.refine.floor import floor_from_feet
 from sencap.refine.subject import Subject
 from sencap.track.bank import Bank
-from sencap.track.watch import Witness
+from sencap.track.witness import Witness
+
+FARTHEST_FLOAT32 = 1000.0  # metres from the origin, within which single precision keeps a tenth of a millimetre
 
 
 class Answers:
     def __init__(self, bank: Bank, witnesses: Sequence[Witness]) -> None:
-        self.bank, self.witnesses = bank, witnesses
-        self.reference_from_base = witnesses[0].findings.base_from_sensor.T
+        self.bank, self.witnesses = bank, {witness.source.sensor: witness for witness in witnesses}
+        self.reference_from_base = np.linalg.inv(witnesses[0].base_from_file)
+        self.turn, self.shift = self.reference_from_base[:3, :3], self.reference_from_base[:3, 3]
 
-    def person(self, index: int, subject: Subject) -> Person:
+    def person(self, who: int, subject: Subject, frames: np.ndarray) -> Person:
+        """Some of a subject's frames."""
         body = subject.sites.body
-        pose = subject.pose.moved(body, self.reference_from_base)
-        poses, trans, betas = matrix_to_rotvec(pose.rotations), pose.trans, pose.betas
-        posture = body.posture(rotvec_to_matrix(poses), trans, betas)
+        pose = subject.pose.moved(body, self.turn, self.shift)
+        poses, trans = matrix_to_rotvec(pose.rotations[frames]), pose.trans[frames]
+        posture = body.posture(rotvec_to_matrix(poses), 0 * trans, pose.betas)
         return Person(
-            id=index,
-            times=subject.times,
+            id=who,
+            times=subject.times[frames],
             poses=poses.reshape(-1, 72),
             trans=trans,
-            betas=betas,
-            joints=posture.joints,
-            keypoints=body.keypoints.posed(betas, posture).astype(float),
-            joint_error=subject.joint_error(),
-            observed=subject.observed,
-            sensors=tuple(self.witnesses[sensor].recording.name for sensor in sorted(subject.person)),
+            betas=pose.betas,
+            joints=posture.joints + trans[:, None],
+            keypoints=body.keypoints.posed(pose.betas, posture) + trans[:, None],
+            joint_error=subject.joint_error()[frames],
+            observed=subject.observed[frames],
+            sensors=tuple(self.witnesses[sensor].source.name for sensor in sorted(subject.person)),
         )
 
-    def points(self, subject: Subject) -> list[np.ndarray]:
-        """The LiDAR points on a person in each of their frames."""
-        clouds = [np.zeros((0, 3), np.float32)] * len(subject.times)
-        for at, frames, view in subject.views:
-            if view.by_lidar:
-                points = self.bank.placements[view.sensor].carry(frames, view.measured[..., :3])
-                points = (points @ self.reference_from_base.T).astype(np.float32)
-                for frame, cloud, parts in zip(at, points, view.measured[..., 3], strict=True):
-                    clouds[frame] = np.concatenate([clouds[frame], cloud[parts < NOT_BODY]])
-        return clouds
+    def points(self, subject: Subject, frames: np.ndarray, most: int) -> list[np.ndarray]:
+        """At `most` so many of the LiDAR points on a person, in each of these frames of theirs."""
+        clouds: dict[int, list[np.ndarray]] = {frame: [np.zeros((0, 3))] for frame in frames.tolist()}
+        lidars = [(at, rows, view) for at, rows, view in subject.views if view.by_lidar]
+        for at, rows, view in lidars:
+            measured = view.measured[:, : most // len(lidars)]  # any first part of a sample covers the body
+            points = self.bank.placements[view.sensor].carry(rows, measured[..., :3]) @ self.turn.T + self.shift
+            for frame, cloud, on_body in zip(at.tolist(), points, measured[..., 3] < NOT_BODY, strict=True):
+                if frame in clouds:
+                    clouds[frame].append(cloud[on_body])
+        precision = np.float32 if np.abs(self.shift).max() < FARTHEST_FLOAT32 else float
+        return [np.concatenate(pieces, dtype=precision) for pieces in clouds.values()]
 
-    def sensor(self, witness: Witness, reason: str | None) -> SensorReport:
-        recording, skipped = witness.recording, list(witness.recording.skipped.values())
-        report = SensorReport(recording.name, recording.kind, len(recording.times), not reason, reason, skipped=skipped)
+    def sensor(self, sensor: int, reason: str | None, evidence: Evidence | None = None) -> SensorReport:
+        witness = self.witnesses[sensor]
+        report = SensorReport(witness.source.name, witness.source.kind, 0, not reason, reason)
         if reason:
             return report
-        placement, pose = self.bank.placements[witness.sensor], np.eye(4)
-        first = np.abs(self.bank.times - placement.offset - recording.times[0]).argmin()
-        pose[:3, :3] = self.reference_from_base @ placement.rotations[first] @ witness.findings.base_from_sensor
-        pose[:3, 3] = self.reference_from_base @ placement.positions[first]
+        placement, pose = self.bank.placements[sensor], np.eye(4)
+        first = np.abs(self.bank.times - placement.offset - witness.source.since).argmin()
+        pose[:3, :3], pose[:3, 3] = placement.rotations[first], placement.positions[first]
+        pose = self.reference_from_base @ pose @ witness.base_from_file if sensor else np.eye(4)
         if lens := placement.lens:
             report = replace(report, focal_length=round(float(lens.focal), 1), image_size=list(lens.size))
         return replace(
             report,
             time_offset=round(float(placement.offset), 4) + 0,
             moving=placement.moving or witness.findings.moving,
-            reference_from_sensor=(pose.round(9) + 0).tolist(),
+            reference_from_sensor=(pose.round(12) + 0).tolist(),
+            residual=evidence.residual(sensor) if evidence else None,
             confidence=round(float(placement.confidence), 2),
         )
 
-    def floor(self, people: Sequence[Person]) -> Floor | None:
-        """From the first LiDAR whose scans show it, or else from the people's feet."""
+    def floor(self, joints: Sequence[np.ndarray]) -> Floor | None:
+        """From the first LiDAR whose scans show it, or else from people's joints, each (T, 24, 3)."""
         for sensor, placement in self.bank.placements.items():
             if (level := self.witnesses[sensor].findings.floor) is not None:
                 normal = placement.rotations[0, :, 2]
-                offset = float(-level - normal @ placement.positions[0])
-                return Floor((self.reference_from_base @ normal).tolist(), offset, "scan")
-        if not people:
+                offset = -level - normal @ placement.positions[0] - self.turn @ normal @ self.shift
+                return Floor((self.turn @ normal).tolist(), float(offset), "scan")
+        if not joints:
             return None
-        up = np.array([0, 0, 1.0]) if self.witnesses[0].recording.kind == "lidar" else None
-        plane = floor_from_feet([person.joints for person in people], up)
+        plane = floor_from_feet(joints, self.turn[:, 2] if self.witnesses[0].source.kind == "lidar" else None)
         return Floor(plane[:3].tolist(), float(plane[3]), "feet")

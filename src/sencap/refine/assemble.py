@@ -8,50 +8,61 @@ import numpy as np
 from sencap.estimate.sighting import LIMB_JOINTS, Sighting
 from sencap.refine.evidence import keypoint_rows
 from sencap.refine.rig_step import add_normal_equations, changed, sensor_jacobian, solve_change
-from sencap.refine.rows import KEYPOINT_SITES
+from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES
 from sencap.track.bank import Bank
 from sencap.track.clocks import likely_offsets
 from sencap.track.placement import Placement
 from sencap.track.register import Registration, agreement, register
 from sencap.track.skeletons import Skeletons
-from sencap.track.watch import Witness
+from sencap.track.witness import Witness
 
 POOREST_QUALITY, BEST_QUALITY = 0.95, 3.0
+BUMPED_QUALITY = 1.7  # that it takes to move a sensor which had settled, and may now only see other people
 SHORTEST_OVERLAP = 1.0  # seconds, for an offset that the clocks do not state
 STATED_CLOCK_BONUS = 1.07  # by which another offset must beat the one that the clocks state
+SAME_OFFSET = 0.08  # seconds, within which the fit finds the rest
 AMBIGUOUS = 0.985  # a second offset this nearly as good leaves the clock unsettled
 
 
-def assemble(times: np.ndarray, witnesses: Sequence[Witness]) -> tuple[Bank, dict[int, str]]:
+def assemble(times: np.ndarray, witnesses: Sequence[Witness], ahead: bool = False) -> tuple[Bank, dict[int, str]]:
     """The people and the placed sensors, and why each of the rest was left out."""
     reference, *others = witnesses
-    bank, reasons = (
-        Bank(times),
-        {other.sensor: "nobody was found in it" for other in others if not other.findings.sightings},
-    )
-    bank.add(reference.sensor, reference.start, reference.findings.sightings)
-    waiting = sorted(
-        (other for other in others if other.findings.sightings), key=lambda other: other.start.lens is not None
-    )
+    bank, reasons = Bank(times, ahead=ahead), {}
+    bank.add(reference.source.sensor, reference.start, _through(reference.findings.sightings, reference.start))
+    waiting = sorted(others, key=lambda other: (not _stays(other.start), other.source.kind == "camera"))
     while waiting:  # a sensor that shares nobody with the reference may share somebody with one placed later
         placed = len(bank.placements)
         for witness in waiting:
-            outcome = _place(bank, witness)
-            if isinstance(outcome, str):
-                reasons[witness.sensor] = outcome
+            outcome, sensor = _place(bank, witness), witness.source.sensor
+            if isinstance(outcome, str) and not _stays(witness.start):
+                reasons[sensor] = outcome
             else:
-                reasons.pop(witness.sensor, None)
-                bank.add(witness.sensor, outcome, _through(witness.findings.sightings, outcome))
-        waiting = [witness for witness in waiting if witness.sensor in reasons and len(bank.placements) > placed]
+                reasons.pop(sensor, None)
+                placement = witness.start if isinstance(outcome, str) else outcome
+                bank.add(sensor, placement, _through(witness.findings.sightings, placement))
+        waiting = [witness for witness in waiting if witness.source.sensor in reasons and len(bank.placements) > placed]
     bank.finish()
     return bank, reasons
 
 
+def _stays(start: Placement) -> bool:
+    """Whether the sensor is known to be there even when it shares nobody with the others."""
+    return start.known_pose or (start.settled and not start.moving and not start.doubted)
+
+
 def _place(bank: Bank, witness: Witness) -> Placement | str:
-    start, times = witness.start, bank.times
+    start, times, tracks = witness.start, bank.times, _through(witness.findings.sightings, witness.start)
+    if not tracks:
+        return "nobody was found in it"
     if not bank.people:
-        return start if start.known_pose else "the reference saw nobody to match its people with"
+        return "the reference saw nobody to match its people with"
     known, offsets = bank.skeletons(), [start.offset]
+    quality = agreement(start, _skeletons(tracks, times - start.offset)[0], known).quality if start.settled else 0
+    kept = (
+        replace(start, confidence=min(quality / BEST_QUALITY, 1), doubted=False) if quality >= POOREST_QUALITY else None
+    )
+    if kept and not start.doubted:
+        return kept
     if not start.known_offset:
         sightings = [
             (seen, bank.placements[sensor].offset)
@@ -59,13 +70,11 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
             for sensor, seen in list(person.items())[:2]
         ]
         offsets += [
-            offset
-            for offset in likely_offsets(witness.findings.sightings, sightings, start.offset)
-            if abs(offset - start.offset) > 0.035
+            offset for offset in likely_offsets(tracks, sightings, start.offset) if abs(offset - start.offset) > 0.035
         ]
     options: list[tuple[float, float, Registration]] = []
     for offset in offsets:
-        own = _skeletons(witness.findings.sightings, times - offset)[0]
+        own = _skeletons(tracks, times - offset)[0]
         found = agreement(start, own, known) if start.known_pose and len(own.frames) else register(own, known, times)
         if found is not None and len(found.rows):
             seconds = np.ptp(times[own.frames[found.rows]])
@@ -73,8 +82,10 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
                 bonus = STATED_CLOCK_BONUS if offset == start.offset else 1
                 options.append((found.quality * found.chances**0.15 * bonus, offset, found))
     options.sort(key=lambda option: -option[0])
-    if not options or options[0][2].quality < POOREST_QUALITY:
-        return start if start.known_pose else "none of its people moves like anyone that the other sensors saw"
+    if kept and (not options or abs(options[0][1] - start.offset) < SAME_OFFSET):
+        return kept
+    if not options or options[0][2].quality < (BUMPED_QUALITY if _stays(start) and start.settled else POOREST_QUALITY):
+        return "none of its people moves like anyone that the other sensors saw"
     score, offset, found = options[0]
     for rival, other, _ in options[1:] if offset != start.offset else ():
         if rival > AMBIGUOUS * score and abs(other - offset) > 0.3:
@@ -82,12 +93,15 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
     placement = replace(
         start, rotations=found.placement.rotations, positions=found.placement.positions, moving=found.placement.moving
     )
-    placement = replace(placement, offset=float(offset), confidence=min(found.quality / BEST_QUALITY, 1))
-    return (
-        placement
-        if placement.lens is None or start.known_pose
-        else _resect(placement, witness.findings.sightings, known, found, times)
+    placement = replace(
+        placement,
+        offset=float(offset),
+        held=0 * start.held,
+        settled=False,
+        doubted=False,
+        confidence=min(found.quality / BEST_QUALITY, 1),
     )
+    return placement if placement.lens is None or start.known_pose else _resect(placement, tracks, known, found, times)
 
 
 def _resect(
@@ -97,11 +111,11 @@ def _resect(
     held = placement.known_offset
     placement = replace(placement, known_offset=True)
     own, measured = _skeletons(tracks, times - placement.offset)
-    measured[:, :5] = 0
+    measured[:, :5] = measured[:, 17:] = 0
     for slack in (4, 2):
         frames, at = own.frames[found.rows], np.arange(len(found.rows))
-        places = np.zeros((len(at), KEYPOINT_SITES + 17, 3), np.float32)
-        places[:, KEYPOINT_SITES:] = known.joints[found.partners][:, [15] * 5 + LIMB_JOINTS]
+        places = np.zeros((len(at), VERTEX_SITES, 3), np.float32)
+        places[:, KEYPOINT_SITES:] = known.joints[found.partners][:, [15] * 5 + LIMB_JOINTS + [0] * 6]
         for _ in range(3):
             assert placement.lens is not None
             rows = keypoint_rows(

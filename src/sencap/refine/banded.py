@@ -15,15 +15,16 @@ def eliminate(blocks: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def back_substitute(
     solved: np.ndarray, border: np.ndarray, corner: np.ndarray, gradient: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The steps for the frames (T, n) and for the m shared unknowns.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The steps for the frames (T, n) and for the m shared unknowns, and the inverse of the latter's covariance.
 
     `border` (T, n, m + 1) couples the frames to the shared unknowns and ends with the frames' gradient; `solved` is its
     elimination. `corner` (m, m) and `gradient` (m,) are the shared unknowns' own.
     """
     carried = np.tensordot(border[..., :-1], solved, ((0, 1), (0, 1)))
-    shared = np.linalg.solve(corner - carried[:, :-1], carried[:, -1] - gradient)
-    return -solved[..., -1] - solved[..., :-1] @ shared, shared
+    stiffness = corner - carried[:, :-1]
+    shared = np.linalg.solve(stiffness, carried[:, -1] - gradient)
+    return -solved[..., -1] - solved[..., :-1] @ shared, shared, stiffness
 
 
 def difference_bands(times: np.ndarray, velocity: np.ndarray, acceleration: np.ndarray) -> np.ndarray:

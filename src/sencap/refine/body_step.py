@@ -31,7 +31,7 @@ class Sites:
 
     @cached_property
     def space(self) -> ShapeSpace:
-        pieces = self.body.joints, self.body.keypoints, self.body.vertices
+        pieces = self.body.joints, self.body.keypoints, self.body.soles, self.body.vertices
         return ShapeSpace(
             *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("mean", "directions", "weights"))
         )
@@ -66,7 +66,7 @@ class Pose:
     trans: np.ndarray  # (T, 3)
     betas: np.ndarray  # (10,)
 
-    def moved(self, body: Body, turn: np.ndarray, shift: np.ndarray | float = 0.0) -> "Pose":
+    def moved(self, body: Body, turn: np.ndarray, shift: np.ndarray) -> "Pose":
         """The same motion after a rigid change of frame. The root turns about the pelvis, which `trans` is not."""
         rotations, pelvis = self.rotations.copy(), body.joints.at(self.betas)[0]
         rotations[:, 0] = turn @ rotations[:, 0]
@@ -74,21 +74,32 @@ class Pose:
 
 
 @dataclass(frozen=True)
+class Shape:
+    betas: np.ndarray
+    stiffness: np.ndarray  # (10, 10), the inverse of their covariance
+
+    def and_also(self, other: "Shape") -> "Shape":
+        total = self.stiffness + other.stiffness
+        return Shape(np.linalg.solve(total, self.stiffness @ self.betas + other.stiffness @ other.betas), total)
+
+
+@dataclass(frozen=True)
 class Prior:
     rotations: np.ndarray  # (T, 24, 3, 3)
     stiffness: np.ndarray  # (T, 24, 3), one over the variance about each joint's own axes
-    betas: np.ndarray
-    shape_stiffness: np.ndarray  # (10, 10)
+    shape: Shape
     steadiness: Steadiness | None = None
 
 
-def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, rows: Rows, prior: Prior) -> Pose:
-    """The pose after one step. `places` (T, S, 3) are the sites under `posture`."""
+def body_step(
+    sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, rows: Rows, prior: Prior
+) -> tuple[Pose, Shape]:
+    """The pose after one step, and what is then known of the shape. `places` (T, S, 3) are the sites under `posture`."""
     frames, order = len(pose.trans), rows.frames.argsort(kind="stable")
     strain = matrix_to_rotvec(prior.rotations.mT @ pose.rotations)
     pull = prior.steadiness.gradient(posture.joints) if prior.steadiness else None
     border, solved = np.empty((2, frames, UNKNOWNS, 11))
-    corner, gradient = prior.shape_stiffness.copy(), prior.shape_stiffness @ (pose.betas - prior.betas)
+    corner, gradient = prior.shape.stiffness.copy(), prior.shape.stiffness @ (pose.betas - prior.shape.betas)
     starts = np.searchsorted(rows.frames[order], np.arange(frames + 1))
     for first in range(0, frames, CHUNK):
         chunk = slice(first, first + CHUNK)
@@ -123,7 +134,7 @@ def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, ro
                     prior.steadiness.bands[band, chunk][:count, :, None] * motion[:count]
                 )
         solved[chunk] = eliminate(blocks, border[chunk])
-    steps, growth = back_substitute(solved, border, corner, gradient)
+    steps, growth, firmness = back_substitute(solved, border, corner, gradient)
 
     turns = steps[:, 3:].reshape(frames, -1, 3)
     shrink = (LARGEST_TURN / np.linalg.norm(turns, axis=-1).max(1).clip(LARGEST_TURN))[:, None]
@@ -131,7 +142,9 @@ def body_step(sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, ro
     rotations[:, MOVING] = rotations[:, MOVING] @ rotvec_to_matrix(
         ((turns * shrink[:, None])[:, :, None] @ posture.turns[:, MOVING])[:, :, 0]
     )
-    return Pose(rotations, pose.trans + shrink * steps[:, :3], pose.betas + growth)
+    return Pose(rotations, pose.trans + shrink * steps[:, :3], pose.betas + growth), Shape(
+        pose.betas + growth, firmness
+    )
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

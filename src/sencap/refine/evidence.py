@@ -15,7 +15,8 @@ LIDAR_TRUST = 0.3  # the network's joints err together, so each counts for less 
 KEYPOINT_ERROR, KEYPOINT_OUTLIER = 0.014, 2.5  # the latter in deviations
 SURFACE_ERROR, SURFACE_OUTLIER, CLOTHING = 0.013, 0.04, 0.01
 # How exactly detectors place each keypoint on the body, relative to an elbow.
-KEYPOINT_SPREAD = np.array([1.0] * 3 + [1.2] * 2 + [1.1] * 2 + [1.0] * 4 + [1.5] * 2 + [1.0] * 4)
+KEYPOINT_SPREAD = np.array([1.0] * 3 + [1.2] * 2 + [1.1] * 2 + [1.0] * 4 + [1.5] * 2 + [1.0] * 4 + [1.5] * 6)
+OPPOSITE = np.append(OPPOSITE_KEYPOINT, [20, 21, 22, 17, 18, 19])
 _JOINTS = np.arange(24)
 # Extra squared metres between a point and a vertex, by the parts that they belong to.
 _NEIGHBOURS = (_JOINTS[:, None] == PARENTS) | (PARENTS[:, None] == _JOINTS) | np.eye(24, dtype=bool)
@@ -41,25 +42,25 @@ def keypoint_rows(
     lens: Lens,
     slack: float,
 ) -> Rows:
-    """Reprojection errors of keypoints (N, 17, 3), as metres at the person. `slack` widens what counts as an inlier."""
+    """Reprojection errors of keypoints (N, 23, 3), as metres at the person. `slack` widens what counts as an inlier."""
     turns = placement.rotations[frames]
     seen = (keypoints - placement.positions[frames, None]) @ turns
     depth = seen[..., :1].clip(0.3)
     slopes, wanted = seen[..., 1:] / depth, lens.rays(measured[..., :2])[..., 1:]
     confidence = measured[..., 2] * (measured[..., 2] >= MIN_CONFIDENCE)
     straight, crossed = (
-        np.linalg.norm(slopes - rays, axis=-1) * depth[..., 0] for rays in (wanted, wanted[:, OPPOSITE_KEYPOINT])
+        np.linalg.norm(slopes - rays, axis=-1) * depth[..., 0] for rays in (wanted, wanted[:, OPPOSITE])
     )
     # Detectors confuse left and right: take a pair the other way round if that fits far better.
-    straight, crossed = (x + x[:, OPPOSITE_KEYPOINT] for x in (straight, crossed))
-    swap = (straight > 2.5 * crossed + 0.06) & (confidence * confidence[:, OPPOSITE_KEYPOINT] > 0)
-    residuals = depth * (slopes - np.where(swap[..., None], wanted[:, OPPOSITE_KEYPOINT], wanted))
+    straight, crossed = (x + x[:, OPPOSITE] for x in (straight, crossed))
+    swap = (straight > 2.5 * crossed + 0.06) & (confidence * confidence[:, OPPOSITE] > 0)
+    residuals = depth * (slopes - np.where(swap[..., None], wanted[:, OPPOSITE], wanted))
     errors = KEYPOINT_ERROR * KEYPOINT_SPREAD / (confidence.clip(0.1, 1) / 0.85)
     weights = (
         (confidence > 0) * softened(np.square(residuals).sum(-1) / errors**2, KEYPOINT_OUTLIER * slack) / errors**2
     )
     normals = turns.mT[:, None, 1:] - slopes[..., None] * turns[:, None, None, :, 0]
-    sites = KEYPOINT_SITES + np.arange(17)[:, None]
+    sites = KEYPOINT_SITES + np.arange(23)[:, None]
     return Rows.of(at[:, None, None], sites, normals, residuals, weights[..., None], depth * slopes)
 
 

@@ -36,6 +36,7 @@ def add_normal_equations(sums: np.ndarray, frames: np.ndarray, rows: Rows, jacob
 
 def solve_change(sums: np.ndarray, placement: Placement, times: np.ndarray) -> np.ndarray:
     lens, total = placement.lens, sums.sum(0)
+    total[:, :8] += placement.held
     total[6, 6] += LOCKED if lens is None or placement.known_lens else FOCAL_STIFFNESS
     total[6, 8] += 0 if lens is None else FOCAL_STIFFNESS * np.log(lens.focal / (TYPICAL_FOCAL * max(lens.size)))
     total[7, 7] += LOCKED if placement.known_offset else OFFSET_STIFFNESS
@@ -53,7 +54,7 @@ def solve_change(sums: np.ndarray, placement: Placement, times: np.ndarray) -> n
         blocks, border = bands[..., None] * np.eye(6), sums[:, :6, 6:].copy()
         blocks[0] += sums[:, :6, :6] + 0.1 * np.eye(6)
         border[:, :, 2] += times_bands(bands, path)
-        steps, shared = back_substitute(eliminate(blocks, border), border, total[6:, 6:8], total[6:, 8])
+        steps, shared, _ = back_substitute(eliminate(blocks, border), border, total[6:, 6:8], total[6:, 8])
         values = np.column_stack([steps, np.tile(shared, (len(times), 1))])
     largest = np.abs(values).max(0) / (0.3, 0.3, 0.3, np.inf, np.inf, np.inf, 0.2, 0.05)
     return values / max(largest.max(), 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-KEYPOINT_SITES, VERTEX_SITES = 24, 41  # a body's sites are its joints, then its keypoints, then its vertices
+KEYPOINT_SITES, VERTEX_SITES = 24, 47  # a body's sites are its joints, then its keypoints, then its vertices
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from sencap.body.rotations import apply
-from sencap.estimate.fusion import Motion
+from sencap.estimate.fusion import FusedPose
 from sencap.refine.banded import difference_bands, times_bands
 from sencap.refine.rows import softened
 from sencap.sensors.timeline import LONGEST_BRIDGE
@@ -27,7 +27,7 @@ class Steadiness:
 
 
 def steadiness(
-    times: np.ndarray, joints: np.ndarray, roots: np.ndarray, spread: np.ndarray, motion: Motion | None
+    times: np.ndarray, joints: np.ndarray, roots: np.ndarray, spread: np.ndarray, motion: FusedPose
 ) -> Steadiness | None:
     """Hold each of `joints` (T, 24, 3) as steady as its motion suggests: firmly when still, loosely when lively.
 
@@ -44,7 +44,7 @@ def steadiness(
     surge = np.sqrt(uniform_filter1d(surge**2, 5 * span, axis=0, mode="nearest").clip(0))
     slack = CALM + 2 * np.minimum(0.5 * surge, 6 * maximum_filter1d(speed, 3 * span, axis=0)[1:])
     holds, drift = 1 / (0.15 + 30 * speed**2) ** 2, np.zeros(joints.shape)
-    if motion is not None:
+    if True:
         wanted = np.zeros(velocity.shape)
         wanted[:, 0] = apply(roots[1:], motion.velocity[1:])
         play = T["floor"] + T["k"] * motion.speeds[1:, :24] * (1 + T["q"] * motion.speeds[1:, :24])

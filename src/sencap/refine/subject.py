@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from sencap.body.rotations import nearest_rotation, rigid_fit
-from sencap.estimate.fusion import fuse
-from sencap.estimate.sighting import Estimator, Sighting
-from sencap.refine.body_step import Pose, Prior, Sites, body_step
+from sencap.estimate.fusion import Fusion, Views
+from sencap.estimate.sighting import Sighting
+from sencap.refine.body_step import Pose, Prior, Shape, Sites, body_step
 from sencap.refine.evidence import keypoint_rows, lidar_joint_rows, surface_rows
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows
 from sencap.refine.steadiness import steadiness
@@ -23,15 +23,16 @@ FREEDOM[[4, 5]], FREEDOM[[18, 19]], FREEDOM[[13, 14]] = (0.4, 0.08, 0.05), (0.15
 
 class Subject:
     def __init__(
-        self, bank: Bank, person: dict[int, Sighting], estimator: Estimator, sites: Sites, height: float | None
+        self, bank: Bank, person: dict[int, Sighting], sites: Sites, fusion: Fusion, views: Views = ()
     ) -> None:
+        """`views` are the person's sightings as the bank resamples them, if they are at hand."""
         self.bank, self.person, self.sites = bank, person, sites
-        views = bank.resampled(person)
-        consensus = bank.consensus(views)
+        views = views or bank.resampled(person)
+        self.path = consensus = bank.consensus(views)
         self.frames = _bridged(consensus.frames, bank.times)
         self.times, self.observed = bank.times[self.frames], np.isin(self.frames, consensus.frames)
-        self.resample()
-        self.fused = fuse(estimator, sites.body, self.times, [(at, view) for at, _, view in self.views])
+        self.views = [(np.searchsorted(self.frames, frames), frames, view) for frames, view in views]
+        self.fused = fusion(self.times, [(at, view) for at, _, view in self.views])
 
         def filled(values: np.ndarray) -> np.ndarray:
             """Values of the observed frames, and straight lines across the gaps."""
@@ -50,36 +51,46 @@ class Subject:
         )
         self.errors = filled(errors) + 0.4 * waits[:, None]
         self.spread = filled(consensus.spread)
-        self.pose = Pose(rotations, self.targets[:, 0], self.fused.betas)
+        betas = self.fused.betas[self.observed].mean(0)
+        weight = len(joints) * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1)
+        self.shape = Shape(betas, SHAPE_TRUST * weight * np.eye(10))
+        self.pose = Pose(rotations, self.targets[:, 0] - sites.body.joints.at(betas)[0], betas)
+        self.prior = Prior(rotations, np.tile(0.5 / FREEDOM**2, (len(self.times), 1, 1)), self.shape)
+        self.fitted = False
 
-        betas, stiffness = (
-            self.fused.betas,
-            np.eye(10)
-            * SHAPE_TRUST
-            * len(joints)
-            * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1),
-        )
-        if height is not None:
-            slope = (
-                np.array([sites.body.height(betas + 0.1 * step) - sites.body.height(betas) for step in np.eye(10)]) * 10
-            )
-            betas = betas + slope * (height - sites.body.height(betas)) / (slope @ slope)
-            stiffness = stiffness + 1e9 * np.outer(slope, slope)
-            scale = height / sites.body.height(self.fused.betas)
-            self.targets, self.pose = self.targets * scale, Pose(rotations, self.pose.trans * scale, betas)
-        self.prior = Prior(
-            rotations, np.broadcast_to(0.5 / FREEDOM**2, (len(self.times), 24, 3)).copy(), betas, stiffness
-        )
+    def settle(self, known: Shape | None = None, past: tuple[np.ndarray, Pose] | None = None) -> None:
+        """Take in what is `known` of the shape, and turn the pose until its joints meet the network's.
+
+        Frames at the times of a `past` fit start from its poses instead.
+        """
+        self.known = known
+        if known is not None:
+            self.prior = replace(self.prior, shape=self.prior.shape.and_also(known))
+            betas, body = self.prior.shape.betas, self.sites.body
+            if not any(view.by_lidar for *_, view in self.views):  # a taller person is further from a camera
+                scale, (*_, view) = body.height(betas) / body.height(self.pose.betas), self.views[0]
+                camera = self.bank.placements[view.sensor].positions[self.frames, None]
+                self.targets = camera + scale * (self.targets - camera)
+            self.pose = Pose(self.pose.rotations, self.targets[:, 0] - body.joints.at(betas)[0], betas)
         self.set_pose(self.pose, surface=False)
-        for _ in range(2):  # turn the pose until its joints meet the network's
+        for _ in range(1 if past else 2):
             self.step([self._network_rows(self.targets, 1.0)], surface=False)
+        self.shape = self.prior.shape
+        if past:
+            _, mine, theirs = np.intersect1d(self.times, past[0], assume_unique=True, return_indices=True)
+            self.pose.rotations[mine], self.pose.trans[mine] = past[1].rotations[theirs], past[1].trans[theirs]
+            self.pose = replace(self.pose, betas=past[1].betas)
+
+    def of_height(self, height: float) -> Shape:
+        """All but certain knowledge of the height, and none of the rest of the shape."""
+        body, betas = self.sites.body, self.pose.betas
+        slope = 10 * np.array([body.height(betas + 0.1 * step) - body.height(betas) for step in np.eye(10)])
+        return Shape(betas + slope * (height - body.height(betas)) / (slope @ slope), 1e9 * np.outer(slope, slope))
 
     def resample(self) -> None:
         """Bring the sightings onto the person's frames, by the sensors' present offsets."""
-        views = (
-            sighting.at(self.times - self.bank.placements[sensor].offset) for sensor, sighting in self.person.items()
-        )
-        self.views = [(at, self.frames[at], view) for at, view in views if len(at)]
+        views = self.bank.resampled(self.person, self.times)
+        self.views = [(at, self.frames[at], view) for at, view in views]
 
     def set_pose(self, pose: Pose, surface: bool) -> None:
         self.pose, self.posture = pose, self.sites.body.posture(pose.rotations, pose.trans, pose.betas)
@@ -88,9 +99,8 @@ class Subject:
         )
 
     def step(self, rows: list[Rows], surface: bool) -> None:
-        self.set_pose(
-            body_step(self.sites, self.pose, self.posture, self.places, Rows.stack(rows), self.prior), surface
-        )
+        pose, self.shape = body_step(self.sites, self.pose, self.posture, self.places, Rows.stack(rows), self.prior)
+        self.set_pose(pose, surface)
 
     def evidence(self, slack: float) -> dict[int, Rows]:
         """Each sensor's rows about the present pose."""
@@ -139,7 +149,7 @@ class Subject:
         )
 
     def smooth_like_the_motion(self) -> None:
-        held = steadiness(self.times, self.posture.joints, self.pose.rotations[:, 0], self.spread, self.fused.motion)
+        held = steadiness(self.times, self.posture.joints, self.pose.rotations[:, 0], self.spread, self.fused)
         self.prior = replace(self.prior, steadiness=held)
 
 

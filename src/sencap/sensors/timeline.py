@@ -11,6 +11,7 @@ from sencap.settings import Settings, for_sensor
 WIDEST_OFFSET = 8.0  # seconds either way that are searched for a clock's true offset
 LONGEST_BRIDGE = 2.6  # seconds without any sensor that are filled in; a longer absence leaves a hole
 MOST_FRAMES = 1_000_000
+PIECE_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,13 @@ class Timeline:
     rate: float
     recordings: list[Recording]  # cut to what those times need; the reference first
     offsets: list[float]  # given, or else zero, or what aligns the starts of clocks that do not overlap
+
+    def pieces(self) -> list[np.ndarray]:
+        """The times in stretches of about equal length. A recording of up to half a minute is in one."""
+        span = self.times[-1] - self.times[0]
+        count = max(1, round(span / PIECE_SECONDS - 1e-6))
+        cuts = np.searchsorted(self.times, self.times[0] + span * np.arange(1, count) / count)
+        return [piece for piece in np.split(self.times, cuts) if len(piece)]
 
 
 def make_timeline(recordings: list[Recording], settings: Settings) -> Timeline:

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from sencap.estimate.sighting import Sighting, joined
+from sencap.track.identities import LONGEST_ABSENCE, SAME_PERSON, Path, join_cost
 from sencap.track.placement import Placement
 from sencap.track.skeletons import Skeletons, mismatch, same_frame
 
-SAME_PERSON = 0.42  # metres of mismatch at which a link is as likely wrong as right
 SWITCH_SECONDS = 0.35  # of clear evidence that it takes to hand a track from one person to another
 SHORTEST_STRANGER = 1.0  # seconds for which somebody must be seen apart from everyone known, to be somebody new
-# Seconds after which somebody who appears is somebody else. Long gaps wait until every sensor has had its say.
-SHORT_ABSENCE, LONGEST_ABSENCE = 0.5, 10.0
+# Seconds of absence that are joined at once. Longer ones wait until every sensor has had its say.
+SHORT_ABSENCE = 0.5
 ONE_PLACE = 0.28  # metres between two of a LiDAR's tracks, below which they share one body
 NOBODY = -1
 
@@ -26,10 +26,14 @@ class Bank:
     times: np.ndarray
     placements: dict[int, Placement] = field(default_factory=dict)
     people: list[dict[int, Sighting]] = field(default_factory=list)
+    ahead: bool = False  # whether sightings are carried on to the last time, because later frames have yet to come
 
-    def resampled(self, person: dict[int, Sighting]) -> list[tuple[np.ndarray, Sighting]]:
-        """Each of a person's sightings that has any output frames, with those frames."""
-        views = (sighting.at(self.times - self.placements[sensor].offset) for sensor, sighting in person.items())
+    def resampled(
+        self, person: dict[int, Sighting], times: np.ndarray | None = None
+    ) -> list[tuple[np.ndarray, Sighting]]:
+        """Each of a person's sightings that has any output frames, or any of these `times`, with those frames."""
+        times = self.times if times is None else times
+        views = (seen.at(times - self.placements[sensor].offset, self.ahead) for sensor, seen in person.items())
         return [(frames, sighting) for frames, sighting in views if len(frames)]
 
     def consensus(self, views: Sequence[tuple[np.ndarray, Sighting]], owner: int = 0) -> Skeletons:
@@ -56,6 +60,11 @@ class Bank:
         return Skeletons.stack(
             [self.consensus(self.resampled(person), index) for index, person in enumerate(self.people)]
         )
+
+    def paths(self) -> list[Path]:
+        return [
+            Path(self.times[agreed.frames], agreed) for agreed in map(self.consensus, map(self.resampled, self.people))
+        ]
 
     def add(self, sensor: int, placement: Placement, tracks: Sequence[Sighting]) -> None:
         """Give each stretch of a placed sensor's tracks to the person that it agrees with, or to somebody new."""
@@ -107,9 +116,6 @@ class Bank:
             if len(native)
         ]
 
-    def most_seen(self) -> dict[int, Sighting] | None:
-        return max(self.people, key=lambda person: sum(len(seen.times) for seen in person.values()), default=None)
-
     def finish(self) -> None:
         """Join those who left and came back."""
         self._merge(LONGEST_ABSENCE)
@@ -118,13 +124,12 @@ class Bank:
         """Join people who are in one place at one time, or of whom one turns up where the other could have got to."""
         if len(self.people) < 2:
             return
-        everyone = self.skeletons()
-        paths = [everyone.select(everyone.owners == index) for index in range(len(self.people))]
-        spans = self.times[[(path.frames[0], path.frames[-1]) for path in paths]]
+        paths = self.paths()
+        spans = np.array([path.times[[0, -1]] for path in paths])
         apart = np.maximum(spans[:, None, 0] - spans[:, 1], spans[:, 0] - spans[:, None, 1])
         pairs = zip(*np.nonzero(np.triu(apart <= longest_absence, 1)), strict=True)
         home = list(range(len(paths)))
-        for cost, first, second in sorted((self._join_cost(paths[a], paths[b]), a, b) for a, b in pairs):
+        for cost, first, second in sorted((join_cost(paths[a], paths[b]), a, b) for a, b in pairs):
             keep, other = home[first], home[second]
             if cost < 1 and keep != other and not _seen_together(self.people[keep], self.people[other]):
                 for sensor, sighting in self.people[other].items():
@@ -132,30 +137,6 @@ class Bank:
                     mine[sensor] = joined([mine[sensor], sighting]) if sensor in mine else sighting
                 home = [keep if index == other else index for index in home]
         self.people = [person for index, person in enumerate(self.people) if home[index] == index]
-
-    def _join_cost(self, a: Skeletons, b: Skeletons) -> float:
-        """Below 1 if these could be one person."""
-        _, rows_a, rows_b = np.intersect1d(a.frames, b.frames, return_indices=True)
-        if len(rows_a):
-            return float(np.median(mismatch(a, b, rows_a, rows_b)) / (0.7 * SAME_PERSON))
-        after = np.searchsorted(b.frames, a.frames)
-        rows_a, rows_b = (
-            np.tile(np.arange(len(after)), 2),
-            np.concatenate([after - 1, after]).clip(0, len(b.frames) - 1),
-        )
-        waits = np.abs(self.times[a.frames[rows_a]] - self.times[b.frames[rows_b]])
-        row_a, row_b, wait = rows_a[waits.argmin()], rows_b[waits.argmin()], waits.min()
-        gap = a.centres[row_a] - b.centres[row_b]
-        spread = 4 * (a.spread[row_a] + b.spread[row_b]) + (0.5 + 1.6 * min(wait, 2.5)) ** 2 * np.eye(3)
-        sizes = [
-            np.median(np.linalg.norm(path.local[:, [4, 7, 15, 3]] - path.local[:, [1, 4, 3, 0]], axis=-1).sum(1))
-            for path in (a, b)
-        ]
-        return float(
-            gap @ np.linalg.solve(spread, gap)
-            + (np.log(sizes[0] / sizes[1]) / 0.15) ** 2
-            + 0.5 * wait / LONGEST_ABSENCE
-        )
 
 
 def _seen_together(a: dict[int, Sighting], b: dict[int, Sighting]) -> bool:

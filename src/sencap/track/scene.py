@@ -1,7 +1,7 @@
 """A LiDAR's whole scans, levelled, without their ground, and in one frame even if the sensor moves."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -10,21 +10,23 @@ from sencap.errors import InputError
 from sencap.estimate.cells import thinned
 from sencap.estimate.detector import detect, find_seeds
 from sencap.estimate.network import Graph
+from sencap.estimate.sighting import Sighting
 from sencap.sensors.recording import Recording
 from sencap.sensors.scans import Scan
+from sencap.track.findings import Findings
 from sencap.track.ground import Ground, find_ground
 from sencap.track.odometry import Odometry
 
 SAMPLES = 7  # scans that are read first, to see what kind of recording this is
 CROP_SIZE = 3.2  # metres: a cloud no wider than this is one person, already cut out
-LANDMARK_VOXEL, FEWEST_LANDMARKS = 0.25, 300
+LANDMARK_VOXEL, FEWEST_LANDMARKS, MOST_LANDMARKS = 0.25, 300, 2000
 
 
 @dataclass(frozen=True)
 class View:
     """One scan. The *levelled* frame is the sensor's, with z up; the *base* frame is the first scan's levelled one."""
 
-    index: int
+    time: float
     points: np.ndarray  # (N, 4): levelled position, and height above the ground
     ground: Ground
     turn: np.ndarray  # (3, 3), base from levelled
@@ -54,47 +56,61 @@ def is_cropped(samples: list[np.ndarray]) -> bool:
 
 
 class Scene:
-    def __init__(self, recording: Recording, samples: list[np.ndarray], detector: Graph, max_range: float) -> None:
-        self.recording, self.max_range = recording, max_range
+    """Made from scans sampled through a recording, or from the first of a stream."""
+
+    def __init__(self, samples: list[np.ndarray], detector: Graph, max_range: float) -> None:
+        self.detector, self.max_range = detector, max_range
         samples = [points[self._in_range(points)] for points in samples]
-        self.ground = find_ground(samples[0])
-        self.moving = len(samples) > 1 and self._moves(samples, detector)
+        self.first, self.ground = samples[0], find_ground(samples[0])
+        self.odometry = Odometry(max_range) if any(map(self._has_shifted, samples[1:])) else None
         if not self.moving and len(samples) > 1:
             self.ground = find_ground(np.concatenate(samples))
 
-    def views(self) -> Iterator[View]:
-        odometry = Odometry(self.max_range) if self.moving else None
-        for index in range(len(self.recording.times)):
-            scan: Scan | None = self.recording.frame(index)
-            if scan is None or not (near := self._in_range(scan.points)).any():
-                continue
-            points = scan.points if near.all() else scan.points[near]
-            if odometry is None:
-                yield View(index, self.ground.standing(points)[1], self.ground, np.eye(3), np.zeros(3))
-                continue
-            ground = find_ground(points)
-            above, points = ground.standing(points)
-            moments = None if scan.moments is None else scan.moments[near][above]
-            turn, origin = odometry.advance(points, moments)
-            yield View(index, points, ground, turn, np.append(origin, ground.depth - self.ground.depth))
+    @property
+    def moving(self) -> bool:
+        return self.odometry is not None
+
+    def notice_motion(self, scan: Scan) -> None:
+        """Start the odometry, from the first scan, if this later one shows that the sensor has moved."""
+        if not self.moving and self._has_shifted(scan.points[self._in_range(scan.points)]):
+            self.odometry = Odometry(self.max_range)
+            self.odometry.advance(self.ground.standing(self.first)[1], None)
+
+    def view(self, time: float, scan: Scan) -> View | None:
+        """The next scan, unless it has no point in range."""
+        if not (near := self._in_range(scan.points)).any():
+            return None
+        points = scan.points if near.all() else scan.points[near]
+        if self.odometry is None:
+            return View(time, self.ground.standing(points)[1], self.ground, np.eye(3), np.zeros(3))
+        ground = find_ground(points)
+        above, points = ground.standing(points)
+        turn, origin = self.odometry.advance(points, None if scan.moments is None else scan.moments[near][above])
+        return View(time, points, ground, turn, np.append(origin, ground.depth - self.ground.depth))
+
+    def findings(self, people: list[Sighting]) -> Findings:
+        return Findings(people, self.ground.level_from_sensor, -self.ground.depth, self.moving)
 
     def _in_range(self, points: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", points, points) < self.max_range**2
 
-    def _moves(self, samples: list[np.ndarray], detector: Graph) -> bool:
-        """Whether the scene shifts from scan to scan, and has enough in it besides people to say so."""
-        first = self.ground.standing(samples[0])[1]
+    @cached_property
+    def _landmarks(self) -> np.ndarray:
+        """Points (N, 3) of the first scan that are neither ground nor people."""
+        first = self.ground.standing(self.first)[1]
         if len(first) < FEWEST_LANDMARKS:
-            return False
-        chances, spots = detect(detector, first[:, [0, 1, 3]], find_seeds(first[:, [0, 1, 3]]), self.ground.depth)
+            return first[:0, :3]
+        upright = first[:, [0, 1, 3]]
+        chances, spots = detect(self.detector, upright, find_seeds(upright), self.ground.depth)
         landmarks = thinned(first, LANDMARK_VOXEL)[:, :3]
         landmarks = landmarks[cKDTree(spots[chances > 0.5]).query(landmarks[:, :2])[0] > 0.9]
-        if len(landmarks) < FEWEST_LANDMARKS:
+        return landmarks[:: 1 + len(landmarks) // MOST_LANDMARKS]
+
+    def _has_shifted(self, points: np.ndarray) -> bool:
+        """Whether the scene has moved since the first scan, and has enough in it besides people to say so."""
+        if len(self._landmarks) < FEWEST_LANDMARKS or len(later := self.ground.standing(points)[1]) < FEWEST_LANDMARKS:
             return False
         # Walls slide along themselves unnoticed, so ask how far the worst-matched third of the landmarks has gone.
-        slack = 0.05 + 0.003 * np.linalg.norm(landmarks, axis=1)
-        later = (cKDTree(self.ground.standing(points)[1][:, :3], balanced_tree=False) for points in samples[1:])
-        return any(
-            np.percentile(tree.query(landmarks, distance_upper_bound=2)[0].clip(max=2) / slack, 65) > 1
-            for tree in later
-        )
+        slack = 0.05 + 0.003 * np.linalg.norm(self._landmarks, axis=1)
+        tree = cKDTree(later[:, :3], 64, compact_nodes=False, balanced_tree=False)
+        return bool(np.percentile(tree.query(self._landmarks, distance_upper_bound=2)[0].clip(max=2) / slack, 65) > 1)
