@@ -164,3 +164,97 @@ def test_bad_keypoints_are_named_with_the_cause(tmp_path, text, cause):
     (tmp_path / "cam.json").write_text(text)
     with pytest.raises(InputError, match=rf"cam\.json.*{cause}"):
         opened(tmp_path / "cam.json", fps=10)
+
+
+def write_openpose(path, people):
+    path.write_text(json.dumps({"version": 1.3, "people": [{"pose_keypoints_2d": p.ravel().tolist()} for p in people]}))
+
+
+def test_feet_run_parallel_to_the_frames(tmp_path):
+    halpe = np.column_stack([np.arange(26) + 100, np.full(26, 50), np.ones(26)])
+    (recording,) = opened(write_coco(tmp_path / "a.json", {2: [halpe] * 2, 0: [halpe], 1: [halpe] * 3}), fps=10)
+    piece = recording.between(0.1, 0.2)
+    assert [feet.shape for feet in piece.feet] == [(3, 6, 3), (2, 6, 3)] and piece.frames[0].shape == (3, 17, 3)
+    assert piece.feet[0][0, :, 0].tolist() == [120, 122, 124, 121, 123, 125]
+    assert opened(write_coco(tmp_path / "b.json", {0: [PERSON]}))[0].feet is None
+
+
+def test_25_points_without_a_face_are_asked_about(tmp_path):
+    points = np.zeros((25, 3))
+    points[5:15] = PERSON[5:15]
+    write_openpose(tmp_path / "0.json", [points])
+    with pytest.raises(InputError, match="--layout"):
+        opened(tmp_path)
+    np.testing.assert_allclose(opened(tmp_path, layout="BODY_25B")[0].frames[0][0], points[:17], rtol=1e-6)
+
+
+def test_a_damaged_openpose_file_is_skipped_and_an_empty_frame_is_not(tmp_path):
+    for frame in range(8):
+        write_openpose(tmp_path / f"{frame}_keypoints.json", [np.vstack([PERSON, PERSON[:1]])] * (frame != 1))
+    (tmp_path / "0_keypoints.json").write_text('{"vers')
+    (recording,) = opened(tmp_path, fps=10)
+    assert recording.times[0] == 0.1 and [len(people) for people in recording.frames] == [0, *[1] * 6]
+    assert "0_keypoints.json" in next(iter(recording.skipped.values()))
+    (tmp_path / "5_keypoints.json").write_text("")
+    with pytest.raises(InputError, match=r"5_keypoints\.json.*empty"):
+        opened(tmp_path, fps=10)
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_mmpose_videos(tmp_path, wrapped):
+    instance = {"keypoints": PERSON[:, :2].tolist(), "keypoint_scores": PERSON[:, 2].tolist()}
+    frames = [{"frame_id": frame, "instances": [instance] * frame} for frame in range(3)]
+    content = {"meta_info": {"dataset_name": "coco"}, "instance_info": frames} if wrapped else frames
+    (tmp_path / "cam.json").write_text(json.dumps(content))
+    (recording,) = opened(tmp_path, fps=10)
+    assert [len(people) for people in recording.frames] == [0, 1, 2]
+    np.testing.assert_allclose(recording.frames[1][0], PERSON, rtol=1e-6)
+
+
+def test_yolo_needs_the_image_size_and_loses_hidden_points_and_repeats(tmp_path):
+    points = PERSON / (640, 480, 1)
+    points[3, :2] = 0
+    line = f"0 0.5 0.5 0.2 0.4 {' '.join(map(str, points.ravel()))} 0.8\n"
+    for frame, text in enumerate(["", line * 2]):
+        (tmp_path / f"clip_{frame}.txt").write_text(text)
+    with pytest.raises(InputError, match="--image-size"):
+        opened(tmp_path, fps=10)
+    nobody, (person,) = opened(tmp_path, fps=10, image_size=(640, 480))[0].frames
+    np.testing.assert_allclose(person, PERSON * (np.arange(17) != 3)[:, None], rtol=1e-6)
+    assert not len(nobody)
+
+
+def test_a_long_list_is_read_in_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("sencap.sensors.formats.json_items.BLOCK", 97)
+    path = write_coco(tmp_path / "cam.json", {frame: [PERSON + frame, PERSON * np.nan] for frame in range(120)})
+    found = np.stack(opened(path, fps=10)[0].frames)
+    np.testing.assert_allclose(found[:, 0], PERSON + np.arange(120)[:, None, None], rtol=1e-6)
+    assert not found[:, 1].any()
+    whole = path.read_text()
+    for text in (whole[:-1], whole[:-30], whole + whole):
+        path.write_text(text)
+        with pytest.raises(InputError, match="not valid JSON"):
+            opened(path, fps=10)
+
+
+def test_unrelated_files_are_not_sensors_but_damaged_ones_are_not_passed_over(tmp_path, rng):
+    for frame in range(3):
+        (tmp_path / "roof").mkdir(exist_ok=True)
+        np.savetxt(tmp_path / "roof" / f"{frame}.txt", rng.normal(size=(9, 3)))
+        (tmp_path / "out").mkdir(exist_ok=True)
+        (tmp_path / "out" / f"person_00{frame}.csv").write_text("time,x,y,z\n0,1,2,3\n")
+        (tmp_path / f"label_{frame}.txt").write_text("Pedestrian 0 0 1.5 2 3\n")
+    for folder in (tmp_path, tmp_path / "roof"):
+        (folder / "README.txt").write_text("Recorded in the hall.\n1 2 3\n")
+        (folder / "centres.json").write_text('{"70": [[1, 2, 3]]}')
+        (folder / "imu.csv").write_text("time,x,y,z\n0,1,2,3\n")
+        np.savetxt(folder / "poses.txt", np.ones((9, 12)))
+        np.save(folder / "extrinsics.npy", np.eye(4))
+        np.savez(folder / "truth.npz", joints=CLOUD)
+    (tmp_path / "out" / "report.json").write_text('{"format_version": 1, "people": []}')
+    assert [(recording.name, len(recording.times)) for recording in opened(tmp_path, fps=10)] == [("roof", 3)]
+    for name in ("cam.json", "side.bag", "side.pcap"):
+        (tmp_path / name).write_bytes(b"")
+        with pytest.raises(InputError, match=rf"{name}.*empty"):
+            opened(tmp_path, fps=10)
+        (tmp_path / name).unlink()

@@ -101,24 +101,25 @@ def _viewpoint(
 
 def _sideways_person(points: np.ndarray, later: Iterable[np.ndarray]) -> tuple[str, bool]:
     """A sign that y is the vertical of a cropped person, if any, and whether lying down could not explain it."""
-    middle, middles = np.median(points, 0), []
-    steep = abs(middle[2]) > 1.2 * max(np.hypot(*middle[:2]), 1.3)
+    _, wide, tall = _extent(points)
+    (x, y, z), spin, middles = np.median(points, 0), _spin_axis(points, 3 if tall > 0.7 * wide else 1.3), []
+    steep = abs(z) > 1.2 * max(np.hypot(x, y), 1.3) and spin != "z"
     for sample in chain([points], later):
-        x, y, z = _extent(sample)
-        if y < max(0.9, 1.1 * x, 1.3 * z):
-            sign = f"the person is straight along {'-+'[int(middle[2] > 0)]}z from the sensor"
-            return (sign, bool(middle[2] > 0 and _has_rings(points, 1))) if steep else ("", False)
+        width, length, height = _extent(sample)
+        if length < max(0.9, 1.1 * width, 1.3 * height):
+            sign = "the person is straight along z from the sensor" if steep else "its beams seem to sweep round y"
+            return sign if steep or spin == "y" else "", bool(steep and spin == "y")
         middles.append(np.median(sample, 0))
     travel = np.ptp(middles, axis=0)
-    sure = _has_rings(points, 1) or ((steep or travel[2] > max(0.8, 3 * travel[1])) and not _has_rings(points, 2))
-    return "the person lies along y throughout", bool(sure)
+    rises = spin != "z" and travel[2] > max(0.8, 3 * travel[1])
+    return "the person lies along y throughout", bool(steep or rises or spin == "y")
 
 
 def _sideways_scene(points: np.ndarray) -> tuple[str, bool]:
     """The same for a whole scan. A wall looks like a floor, so the directions of the rays count for more."""
-    if len(points) < 200 or _has_rings(points, 2):
+    if len(points) < 200 or (spin := _spin_axis(points, 1.3)) == "z":
         return "", False
-    if _has_rings(points, 1):
+    if spin == "y":
         return "its beams sweep round y", True
     rays = points / np.linalg.norm(points, axis=1, keepdims=True)
     if np.median(rays[:, 2]) > 0.7:
@@ -128,17 +129,23 @@ def _sideways_scene(points: np.ndarray) -> tuple[str, bool]:
     floor_z = _flat_share(
         points, lambda normals, depths: np.where(depths < 0.3, np.abs(normals[:, 2]), normals[:, 2]) > 0.57
     )
-    if floor_y > max(0.15, 8 * floor_z) or (floor_y > max(0.1, floor_z) and along_z > max(0.15, 2 * along_y)):
+    sideways = floor_y > max(0.1, floor_z) and along_z > max(0.15, 2 * along_y)
+    if sideways or (floor_y > max(0.15, 8 * floor_z) and along_y < 0.05):  # few rays go straight down to a floor
         return "its floor lies across y", True
     return "the sensor looks along -z" if downward else "", False
 
 
-def _has_rings(points: np.ndarray, axis: int) -> bool:
-    """Whether the rays keep to a few cones round an axis, as those of a spinning LiDAR do."""
-    degrees = np.degrees(np.arcsin((points[:, axis] / np.linalg.norm(points, axis=1)).clip(-1, 1)))
-    fine, coarse = (np.bincount(((degrees + 90) / width).astype(int)) for width in (0.1, 2.0))
-    pairs, by_chance = fine @ (fine - 1), coarse @ (coarse - 1) / 20
-    return bool(pairs > 2.5 * by_chance + 30)
+def _spin_axis(points: np.ndarray, margin: float) -> str | None:
+    """Which of y and z the rays keep to a few cones round, as those of a spinning LiDAR do.
+
+    Straight ahead, its columns pass for cones round y, so y must be sharper by a `margin`: a wide one in a tall crop.
+    """
+    degrees = 90 + np.degrees(np.arcsin((points / np.linalg.norm(points, axis=1, keepdims=True)).clip(-1, 1)))
+    sharpness = []
+    for axis in (1, 2):
+        fine, coarse = (np.bincount((degrees[:, axis] / width).astype(int)) for width in (0.1, 2.0))
+        sharpness.append(fine @ (fine - 1) / (coarse @ (coarse - 1) / 20 + 12))  # pairs in a bin, over chance
+    return "y" if sharpness[0] > max(2.5, margin * sharpness[1]) else "z" if sharpness[1] > 2.5 else None
 
 
 def _flat_share(points: np.ndarray, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:

@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pytest
+from recordings import write_coco, write_pcd
+from typer.testing import CliRunner
+
+from sencap import InputError, Settings
+from sencap.cli import app
+from sencap.sensors.describe import describe
+from sencap.sensors.discover import open_recordings
+
+# Frames, the first one's count, and its greatest x, as independent readers gave them.
+SAMPLES = {
+    "clouds/embag/test.bag": (5, 35707, 192.974),
+    "clouds/pointcloudset/test.mcap": (2, 45716, 13.721),
+    "clouds/happly/platonic_shelf.ply": (1, 50, 6.963),
+    "clouds/laspy/1_4_w_evlr.laz": (1, 1000, 1694539.677),
+    "clouds/livox_viewer_csv": (1, 5, 4.996),
+    "clouds/nuscenes": (1, 34688, 96.853),
+    "clouds/pcl/bunny.pcd": (1, 397, 0.060),
+    "clouds/pcl/car6.pcd": (1, 10031, -33.950),
+    "clouds/pdal/autzen-utm.pcd": (1, 1065, 494993.68),
+    "clouds/pdal/crlf_test.txt": (1, 10, 289818.5),
+    "clouds/pdal/simple_text.ply": (1, 3, 1),
+    "clouds/nebula/vlp32_bag": (5, None, None),
+    "keypoints/alphapose_halpe26": (809, 1, None),
+    "keypoints/mmpose_2d": (1, 5, None),
+    "keypoints/openpose_body25": (60, 1, None),
+    "keypoints/openpose_coco18": (1, 2, None),
+    "keypoints/yolo_pose/b": (1, 1, None),
+}
+
+
+def inspect(*arguments):
+    return CliRunner().invoke(app, ["inspect", *map(str, arguments)], catch_exceptions=False).stdout
+
+
+def test_inspect_says_what_is_there_and_what_is_missing(tmp_path):
+    for frame in (9, 10, 11, 12, 13, 20):
+        write_pcd(tmp_path / "roof" / f"{frame}.pcd", [[1, 2, 3], [1, 2, 3], [0, 0, 0], [frame, -1, 0], [np.nan] * 3])
+    (tmp_path / "roof" / "12.pcd").write_bytes(b"")
+    write_coco(tmp_path / "cam.json", {0: [np.full((17, 3), 9)] * 2})
+    (tmp_path / "cut.json").write_text('[{"image_id": 0, "keypoints": [1')
+    camera, cut, roof = json.loads(inspect(tmp_path, "--json"))
+    assert (camera["kind"], camera["frames"], camera["first_count"], camera["layout"]) == ("camera", 1, 2, "COCO")
+    assert (roof["name"], roof["frames"], roof["first_count"], roof["rate"]) == ("roof", 6, 3, None)
+    assert roof["bounds"] == [[1, -1, 0], [9, 2, 3]] and "--fps" in roof["problems"][0]
+    assert "not valid JSON" in cut["problems"][0]
+    text = inspect(tmp_path / "roof", "--fps", 10, "--all")
+    assert "roof: lidar, 6 frames at 10 Hz" in text and "12.pcd" in text and "missing" in text
+    with pytest.raises(InputError, match="not valid JSON"):
+        inspect(tmp_path / "cut.json")
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_files_of_real_tools(shared, name):
+    (about,), (frames, count, furthest) = describe([shared / "formats" / name], Settings()), SAMPLES[name]
+    assert about.frames == frames and count in (None, about.first_count)
+    assert furthest is None or about.bounds[1][0] == pytest.approx(furthest, rel=0, abs=0.001)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("clouds/ouster", "PacketMsg"), ("keypoints/mmpose_video_3d", "3D")])
+def test_real_files_that_are_no_input(shared, name, cause):
+    with pytest.raises(InputError, match=cause):
+        describe([shared / "formats" / name], Settings())
+
+
+def test_a_real_sector_has_every_whole_sweep_and_nothing_outside_it(shared):
+    (recording,) = open_recordings([shared / "real/jumping_jacks/vlp16.pcap"], Settings())
+    assert len(recording.times) == 38 and np.diff(recording.times) == pytest.approx(0.1, abs=0.001)
+    for index in range(38):
+        x, y, _ = recording.frame(index).points.T
+        assert len(x) > 4500 and np.abs(np.degrees(np.arctan2(y, x)) + 30).max() < 30.5

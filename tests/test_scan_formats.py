@@ -1,0 +1,193 @@
+import io
+import struct
+
+import numpy as np
+import pytest
+from formats import write_las, write_ply
+from recordings import write_pcd
+from scipy.spatial.transform import Rotation
+
+from sencap import InputError, Settings
+from sencap.sensors.axes import TURNS
+from sencap.sensors.discover import open_recordings
+from sencap.sensors.scans import make_scan, read_scan
+
+CLOUD = np.array([[1.5, -2.25, 3], [4, 5.125, 6], [7, 8, -9.5]])
+SURVEY = CLOUD + np.array([635_000.001, 4_877_000.002, 400.003])
+
+
+def write_compressed(path, points):
+    from pypcd4 import PointCloud
+
+    PointCloud.from_points(points, ("x", "y", "z"), [np.float64] * 3).save(path)
+
+
+def write_ascii_pcd(path, points):
+    header = write_pcd(path, points).read_bytes().split(b"DATA")[0].replace(b"0.7", b".5")
+    path.write_bytes(header + b"DATA ascii\n" + "".join(f"{x}\t{y}  {z} \n" for x, y, z in points.tolist()).encode())
+
+
+WRITERS = {
+    "little.ply": write_ply,
+    "big.ply": lambda path, points: write_ply(path, points, "binary_big_endian", faces_first=True),
+    "text.ply": lambda path, points: write_ply(path, points, "ascii", faces_first=True),
+    "a.las": write_las,
+    "a.LAZ": write_las,
+    "packed.pcd": write_compressed,
+    "text.pcd": write_ascii_pcd,
+    "rows.npy": lambda path, points: np.save(path, np.column_stack([points, points])),
+    "grid.npy": lambda path, points: np.save(path, points[None]),
+    "named.npy": lambda path, points: np.save(path, np.rec.fromarrays(points.T[::-1], names="Z,Y,X")),
+    "a.xyz": np.savetxt,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_keeps_survey_coordinates_to_the_millimetre(tmp_path, name):
+    WRITERS[name](tmp_path / name, SURVEY)
+    (recording,) = open_recordings([tmp_path / name], Settings())
+    points, back = recording.frame(0).points, recording.file_from_scan
+    assert np.abs(points).max() < 30 and "guess" in recording.notes[0]
+    np.testing.assert_allclose(points @ back[:3, :3].T + back[:3, 3], SURVEY, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name not in ("a.xyz", "text.pcd", "text.ply")])
+def test_a_file_that_is_cut_short_is_refused_in_one_line(tmp_path, name):
+    WRITERS[name](path := tmp_path / name, np.tile(CLOUD, (20, 1)) + np.arange(60)[:, None])
+    whole = path.read_bytes()
+    for length in range(0, len(whole) - 40, 61):
+        path.write_bytes(whole[:length])
+        with pytest.raises(InputError, match=rf"^\S*{name}: [^\n]*$"):
+            read_scan(path)
+
+
+def test_headers_that_lie_are_refused(tmp_path):
+    ply = write_ply(tmp_path / "a.ply", CLOUD)
+    ply.write_bytes(ply.read_bytes().replace(b"vertex 3", b"vertex 9000000"))
+    las = bytearray(write_las(tmp_path / "a.las", CLOUD).read_bytes())
+    struct.pack_into("<I", las, 107, 4_000_000_000)
+    (tmp_path / "a.las").write_bytes(las)
+    npy = io.BytesIO()
+    np.lib.format.write_array_header_1_0(npy, {"descr": "<f8", "fortran_order": False, "shape": (10**11, 3)})
+    (tmp_path / "a.npy").write_bytes(npy.getvalue())
+    pcd = write_pcd(tmp_path / "a.pcd", CLOUD)
+    pcd.write_bytes(pcd.read_bytes().split(b"binary")[0] + b"binary_compressed\n" + struct.pack("<III", 4, 2**31, 0))
+    for suffix, cause in {"ply": "cut short", "las": "over the limit", "npy": "size", "pcd": "does not hold"}.items():
+        with pytest.raises(InputError, match=cause):
+            read_scan(tmp_path / f"a.{suffix}")
+
+
+def test_a_pickled_array_is_not_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{"x": 1}]), allow_pickle=True)
+    with pytest.raises(InputError, match="objects"):
+        read_scan(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize("name", ["a.pcd.bin", "renamed.bin"])
+def test_nuscenes_has_five_values_a_point(tmp_path, rng, name):
+    rows = np.column_stack([rng.normal(size=(40, 4)), np.arange(40) % 32]).astype("<f4")
+    rows.tofile(tmp_path / name)
+    np.testing.assert_array_equal(read_scan(tmp_path / name).points, rows[:, :3])
+
+
+def test_a_scan_keeps_the_first_of_each_point_and_leaves_its_input_alone(rng):
+    raw = rng.integers(-6, 6, (5000, 4)).astype(float)
+    before, scan = raw.copy(), make_scan(raw, np.arange(5000))
+    firsts = np.sort(np.unique(raw[:, :3], axis=0, return_index=True)[1])
+    firsts = firsts[raw[firsts, :3].any(1)]
+    np.testing.assert_array_equal(scan.points, raw[firsts, :3])
+    np.testing.assert_allclose(scan.moments, (firsts - firsts[0]) / np.ptp(firsts) - 0.5)
+    np.testing.assert_array_equal(raw, before)
+    with pytest.raises(InputError, match="rows of x, y, z"):
+        make_scan(np.zeros((5, 2)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "//X,Y,Z,R\n1.5,-2.25,3,9\n4,5.125,6,9\n7,8,-9.5,9\n",
+        'i,"Points_m_XYZ:2","Points_m_XYZ:0","Points_m_XYZ:1"\n0,3,1.5,-2.25\n0,6,4,5.125\n0,-9.5,7,8',
+        "Error Code,Ori_x,X,Y,Z\n0x00,1500,1.5,-2.25,3\n0x00,4000,4,5.125,6\n0x00,7000,7,8,-9.5\n",
+        "Hall, first floor;;\n\nx (m);y (m);z (m)\n1,5;-2,25;3\n;;\n4;5,125;6\n\n7;8;-9,5\n",
+        'x,y,z\n"1,5","-2,25",3\n4,"5,125",6\n,1,1\n7,8,"-9,5"\n',
+        "3\n  1.5  -2.25 3 0\n  4 5.125\t6 0\n  7 8 -9.5 0\nnan nan nan 0\n",
+        "1,5\t-2,25\t3\n4\t5,125\t6\n7\t8\t-9,5\n",
+        "1,5 -2,25 3\n4 5,125 6\n7 8 -9,5\n",
+    ],
+    ids=["CloudCompare", "VeloView", "Livox", "spreadsheet", "quoted", "pts", "tabs", "spaces"],
+)
+def test_tables_as_people_save_them(tmp_path, text, encoding):
+    (tmp_path / "a.csv").write_text(text, encoding, newline="\r\n")
+    np.testing.assert_array_equal(read_scan(tmp_path / "a.csv").points, CLOUD)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y,z\n1,5,2,25,3,0\n", "more cells than its header"),
+        ("x;y;z\n1.234;2;3\n1,5;2;3\n", "line 3 has '1,5'"),
+        ("x;y;z\n1.234,5;2;3\n", "line 2 has '1.234,5'"),
+        ("x,y,z\n1,2,3\n4,5", "line 3 has 2 of the 3"),
+        ("frame,u,v\n1,2,3\n", "names no columns"),
+        ("x,y,z,X\n1,2,3,4\n", "two columns"),
+        ("Recorded on a dry day.\n", "neither a header"),
+    ],
+)
+def test_an_ambiguous_table_names_the_cause(tmp_path, text, cause):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_scan(tmp_path / "a.csv")
+
+
+def room(rng, spinning, sector=180.0, half_width=4.0):
+    """What a sensor 1.2 m above the floor sees of a hall."""
+    up = np.radians(rng.choice(np.linspace(-24, 16, 32), 6000) if spinning else rng.uniform(-24, 16, 6000))
+    side = np.radians(rng.uniform(-sector, sector, 6000))
+    rays = np.column_stack([np.cos(up) * np.cos(side), np.cos(up) * np.sin(side), np.sin(up)])
+    return rays * (np.where(rays > 0, (9, half_width, 3), (-7, -half_width, -1.2)) / rays).min(1, keepdims=True)
+
+
+def lidar(tmp_path, points, **settings):
+    return open_recordings([write_pcd(tmp_path / "roof.pcd", points)], Settings(**settings))[0]
+
+
+@pytest.mark.parametrize(("spinning", "sector"), [(True, 180), (False, 180), (False, 35)])
+@pytest.mark.parametrize("up", ["y", "-y"])
+def test_clouds_with_y_upright_are_refused_until_the_option_is_given(tmp_path, rng, spinning, sector, up):
+    upright = room(rng, spinning, sector)
+    saved = upright @ np.array(TURNS[up])
+    with pytest.raises(InputError, match="--up"):
+        lidar(tmp_path, saved)
+    with pytest.raises(InputError, match="--units roof=mm"):
+        lidar(tmp_path, saved * 1000)
+    recording = lidar(tmp_path, saved * 1000, up=up, units={"roof": "mm"})
+    np.testing.assert_allclose(recording.frame(0).points, upright, atol=1e-5)
+    np.testing.assert_allclose(upright @ recording.file_from_scan[:3, :3].T, saved, atol=1e-9)
+    assert np.linalg.det(recording.file_from_scan) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("spinning", [True, False])
+@pytest.mark.parametrize("turn", [(0, 0, 0), (0, 35, 0), (25, 0, 0), (0, 0, 80)])
+@pytest.mark.parametrize(("sector", "half_width"), [(180, 4), (30, 4), (180, 1.2)])
+def test_tilt_sectors_and_corridors_raise_no_alarm(tmp_path, rng, spinning, turn, sector, half_width):
+    points = Rotation.from_euler("xyz", turn, degrees=True).apply(room(rng, spinning, sector, half_width))
+    recording = lidar(tmp_path, points)
+    assert not recording.notes and np.array_equal(recording.file_from_scan, np.eye(4))
+
+
+def test_a_crop_along_y_is_lying_down_unless_a_depth_camera_saw_it(tmp_path, rng):
+    person = rng.uniform(-1, 1, (400, 3)) * (0.25, 0.85, 0.15)
+    assert "--up" in lidar(tmp_path, person + np.array([5, 1, -1])).notes[0]
+    with pytest.raises(InputError, match="--up=-y"):
+        lidar(tmp_path, person + np.array([0.3, 0.2, 3]))
+    with pytest.raises(InputError, match="--units"):
+        lidar(tmp_path, (person + np.array([5, 1, -1])) * 100)
+
+
+def test_a_pcd_s_viewpoint_is_the_sensor_of_a_distant_cloud(tmp_path):
+    path = write_pcd(tmp_path / "a.pcd", CLOUD + np.array([5000, 0, 0]))
+    path.write_bytes(path.read_bytes().replace(b"VIEWPOINT 0 0 0", b"VIEWPOINT 5000 0 0"))
+    (recording,) = open_recordings([path], Settings())
+    np.testing.assert_array_equal(recording.frame(0).points, CLOUD)
+    assert not recording.notes

@@ -1,0 +1,213 @@
+"""Bags, pcaps and video."""
+
+import dataclasses
+import io
+import json
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from formats import BagWriter, velodyne_packets, write_pcap, write_video
+from PIL import Image
+
+from sencap import InputError, Settings
+from sencap.sensors import detect
+from sencap.sensors.discover import open_recordings
+from sencap.sensors.velodyne import Sweeper
+
+CLOUD = np.array([[1.0, 2, 3], [4, 5, 6], [7, 8, 9], [2, 1, 1]])
+
+
+def opened(*paths, cache=None, **settings):
+    return open_recordings(paths, Settings(**settings), cache)
+
+
+def red_spot(image):
+    """A detector whose one person is all at the middle of what is red."""
+    rows, columns = np.nonzero((image[..., 0] > 150) & (image[..., 2] < 100))
+    return [np.tile([columns.mean(), rows.mean(), 1], (17, 1))] if len(rows) else []
+
+
+def picture(x=40):
+    image = np.zeros((48, 64, 3), np.uint8)
+    image[8:16, x : x + 8, 0] = 255
+    return image
+
+
+@pytest.fixture
+def rtmlib(monkeypatch):
+    """Puts a module, or None for its absence, in rtmlib's place."""
+    detect._rtmlib.cache_clear()
+    yield lambda module: monkeypatch.setitem(sys.modules, "rtmlib", module)
+    detect._rtmlib.cache_clear()
+
+
+@pytest.mark.parametrize("name", ["a.bag", "sqlite", "sqlite/sqlite.db3", "mcap", "mcap/mcap.mcap"])
+def test_each_topic_is_a_sensor_on_its_own_clock(tmp_path, name):
+    with BagWriter(tmp_path / name.split("/")[0]) as bag:
+        for frame in range(40):
+            bag.cloud("/roof", 1000 + frame / 10 + frame % 2 / 50, 50 + frame / 10, CLOUD + frame, 2, "<>"[frame % 2])
+            bag.livox("/livox/lidar", 1000.05 + frame / 10, 7 + frame / 10, CLOUD - frame / 2)
+    roof, livox = sorted(opened(tmp_path / name), key=lambda recording: recording.name, reverse=True)
+    assert (roof.name, livox.name) == ("/roof", "/livox/lidar")
+    np.testing.assert_allclose([roof.times, livox.times], np.arange(40) / 10 + np.array([[50], [7]]))
+    for frame in (0, 39, 20, 20, 21, 23, 3):
+        np.testing.assert_array_equal(roof.frame(frame).points, CLOUD + frame)
+        np.testing.assert_array_equal(livox.frame(frame).points, CLOUD - frame / 2)
+    np.testing.assert_allclose(livox.frame(0).moments, np.linspace(-0.5, 0.5, 4))
+    np.testing.assert_array_equal(roof.between(51, 52).frame(1).points, CLOUD + 11)
+    assert [recording.name for recording in opened(tmp_path / name, sensors=["/roof"])] == ["/roof"]
+
+
+def test_two_bags_with_one_topic_are_told_apart_and_unset_stamps_give_way(tmp_path):
+    for name in ("left", "right"):
+        with BagWriter(tmp_path / f"{name}.bag") as bag:
+            for frame in range(3):
+                bag.cloud("/points", 1000 + frame, 0, CLOUD)
+    left, right = opened(tmp_path)
+    assert (left.name, right.name) == ("left/points", "right/points")
+    assert left.times.tolist() == [1000, 1001, 1002] and "logged" in left.notes[0]
+
+
+def test_damage_in_a_bag_costs_only_its_frames(tmp_path):
+    with BagWriter(path := tmp_path / "a.bag") as bag:
+        for frame in range(30):
+            bag.cloud("/roof", 1000 + frame / 10, 50 + frame / 10, CLOUD + frame, claims=10**6 * (frame == 20))
+    chunks = path.read_bytes().split(b"\x04\x22\x4d\x18")  # LZ4's mark
+    path.write_bytes(b"\x04\x22\x4d\x18".join(chunks[:11]) + b"junk" + b"\x04\x22\x4d\x18".join(chunks[11:]))
+    (roof,) = opened(path)
+    scans = [roof.frame(index) for index in range(len(roof.times))]
+    assert [scan.points[0, 0] - 1 for scan in scans if scan] == [n for n in range(30) if n not in (10, 20)]
+    assert len(roof.skipped) == 2 and all("a.bag" in reason for reason in roof.skipped.values())
+
+
+@pytest.mark.parametrize("name", ["a.bag", "sqlite/sqlite.db3", "mcap/mcap.mcap"])
+def test_a_truncated_bag_names_the_repair(tmp_path, name):
+    with BagWriter(tmp_path / name.split("/")[0]) as bag:
+        for frame in range(30):
+            bag.cloud("/roof", 1000 + frame, 50 + frame, np.tile(CLOUD, (50, 1)))
+    whole = (tmp_path / name).read_bytes()
+    for share in (0.01, 0.5, 0.9):
+        (tmp_path / name).write_bytes(whole[: int(share * len(whole))])
+        with pytest.raises(InputError, match=r"cut short.*(reindex|recover)"):
+            opened(tmp_path / name)
+
+
+def test_image_topics_are_cameras_but_never_hold_up_the_lidar(tmp_path, rtmlib):
+    Image.fromarray(picture()).save(png := io.BytesIO(), "PNG")
+    with BagWriter(path := tmp_path / "a.bag") as bag:
+        for time in (1.0, 1.5):
+            bag.cloud("/roof", time, time, CLOUD)
+            bag.image("/raw", time, time, picture()[..., ::-1].copy(), "bgr8")
+            bag.image("/depth", time, time, np.ones((48, 64), "<u2"), "16UC1")
+            data = np.frombuffer(png.getvalue(), "u1")
+            bag.add("/packed", time, time, "sensor_msgs/msg/CompressedImage", format="png", data=data)
+    _, *cameras = opened(path, detector=red_spot)
+    assert [(camera.name, camera.image_size) for camera in cameras] == [("/packed", (64, 48)), ("/raw", (64, 48))]
+    assert all(camera.frames[1][0, 0].tolist() == [43.5, 11.5, 1] for camera in cameras)
+    rtmlib(None)
+    (roof,) = opened(path)
+    assert len(roof.notes) == 2 and "sencap[video]" in roof.notes[0]
+    with pytest.raises(InputError, match=r"sencap\[video\]"):
+        opened(path, sensors=["/roof", "/raw"])
+
+
+def test_a_bag_without_sensors_lists_its_types(tmp_path):
+    with BagWriter(tmp_path / "a.bag") as bag:
+        bag.add("/heat", 1, 1, "sensor_msgs/msg/Temperature", temperature=20.0, variance=0.0)
+    with pytest.raises(InputError, match=r"only sensor_msgs/msg/Temperature.*driver"):
+        opened(tmp_path / "a.bag")
+
+
+@pytest.mark.parametrize("dual", [False, True])
+@pytest.mark.parametrize("sector", [(0, 360), (0, 60), (330, 30), (150, 210)])
+def test_packets_make_whole_sweeps_without_ghosts(sector, dual):
+    sweeper = Sweeper()
+    packets = velodyne_packets(6, sector, dual, start=sector[0] + 20, clock=3599.8)  # past the top of the hour
+    sweeps = [sweep for time, data in packets for sweep in sweeper.push(time, data) + sweeper.push(time, bytes(512))]
+    width, times = (sector[1] - sector[0]) % 360 or 360, [sweep.time for sweep in sweeps[1:]]
+    assert len(times) >= 4 and np.diff(times) == pytest.approx(0.1, abs=0.002)
+    for sweep in sweeps[1:]:
+        x, y, z = sweep.scan().points.T
+        assert len(x) == pytest.approx(width / 0.19907 * 16, rel=0.02)
+        assert np.hypot(np.hypot(x, y), z) == pytest.approx(5, abs=0.01)
+        assert width == 360 or ((np.degrees(np.arctan2(-y, x)) - sector[0] + 0.1) % 360).max() < width + 0.7
+
+
+@pytest.mark.parametrize("name", ["a.pcap", "a.pcapng"])
+def test_a_pcap_has_a_sensor_for_each_sender_and_gives_what_it_has(tmp_path, name):
+    senders = {host: list(velodyne_packets(12, (330, 30), start=330, distance=host)) for host in (5, 7)}
+    recordings = opened(path := write_pcap(tmp_path / name, senders))
+    assert [recording.name for recording in recordings] == ["192.0.2.5:2368", "192.0.2.7:2368"]
+    for recording, distance in zip(recordings, senders, strict=True):
+        assert len(recording.times) == 12 and recording.interval == pytest.approx(0.1, abs=0.001)
+        for index in (9, 2, 3):
+            ranges = np.linalg.norm(recording.frame(index).points, axis=1)
+            assert len(ranges) > 4700 and ranges == pytest.approx(distance, abs=0.01)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    cut = opened(path)[0]
+    assert len(cut.times) == 7 and cut.frame(6) and "cut short" in cut.skipped["end"]
+
+
+def test_a_pcap_of_other_traffic_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no Velodyne packets"):
+        opened(write_pcap(tmp_path / "a.pcap", {1: [(0, bytes(1300))]}))
+
+
+@pytest.mark.parametrize(
+    ("rotation", "size", "spot"),
+    [(0, (64, 48), (43.5, 11.5)), (-90, (48, 64), (35.5, 43.5)), (180, (64, 48), (19.5, 35.5))],
+)
+def test_video_is_upright_and_keeps_its_uneven_times(tmp_path, rotation, size, spot):
+    pytest.importorskip("av")
+    path = write_video(tmp_path / "phone.mp4", [picture()] * 4, [0, 33, 100, 120], rotation)
+    (camera,) = opened(path, detector=red_spot, fps=10)
+    assert camera.times == pytest.approx([0, 0.033, 0.1, 0.12]) and camera.image_size == size
+    assert camera.frames[3][0, 0, :2] == pytest.approx(spot, abs=1)
+
+
+def test_keypoints_are_cached_until_the_video_or_the_detector_changes(tmp_path):
+    pytest.importorskip("av")
+    calls = []
+
+    def counting(image):
+        calls.append(1)
+        return red_spot(image)
+
+    def spots(detector):
+        return [round(people[0, 0, 0]) for people in opened(path, cache=tmp_path / "out", detector=detector)[0].frames]
+
+    path = write_video(tmp_path / "a.mp4", [picture(8), picture(16)], [0, 40])
+    assert spots(counting) == spots(counting) == [12, 20] and len(calls) == 2
+    assert spots(lambda image: np.add(red_spot(image), (10, 0, 0))) == [22, 30]
+    write_video(path, [picture(24)] * 3, [0, 40, 80])
+    assert spots(counting) == spots("test_streams:red_spot") == [28] * 3
+    with pytest.raises(InputError, match=r"a\.mp4: the detector must give"):
+        spots(lambda image: np.zeros((1, 17, 2)))
+
+
+def test_rtmlib_gets_bgr_and_poses_nobody_in_an_empty_picture(tmp_path, rtmlib):
+    pytest.importorskip("av")
+    model = SimpleNamespace(
+        det_model=lambda image: [[0, 0, 9, 9]] if image[..., 2].max() > 150 else [],
+        pose_model=lambda image, bboxes: (np.arange(1, 53).reshape(1, 26, 2), np.ones((1, 26))),
+    )
+    rtmlib(SimpleNamespace(BodyWithFeet=lambda **options: model))
+    (camera,) = opened(write_video(tmp_path / "a.mp4", [picture(), 0 * picture()], [0, 40]))
+    assert [len(people) for people in camera.frames] == [1, 0]
+    assert camera.feet[0][0, :, 0].tolist() == [41, 45, 49, 43, 47, 51]
+
+
+def test_settings_with_a_detector_can_be_saved():
+    saved = json.loads(json.dumps(dataclasses.asdict(Settings(detector=red_spot))))
+    assert saved["detector"] == "test_streams:red_spot"
+
+
+def test_what_is_not_video_is_refused(tmp_path):
+    pytest.importorskip("av")
+    write_video(tmp_path / "b.mp4", [picture()], [0])
+    for content in ("ffconcat version 1.0\nfile b.mp4\n", "junk", ""):
+        (tmp_path / "a.mp4").write_text(content)
+        with pytest.raises(InputError, match=r"a\.mp4: cannot be read as a video"):
+            opened(tmp_path / "a.mp4", detector=red_spot)
