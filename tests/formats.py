@@ -135,7 +135,7 @@ def write_video(path, images, milliseconds, rotation=0):
 
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=25)
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         stream.codec_context.time_base = stream.time_base = Fraction(1, 1000)
         for image, time in zip(images, milliseconds, strict=True):
             frame = av.VideoFrame.from_ndarray(image, format="rgb24")

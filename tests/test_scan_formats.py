@@ -128,7 +128,8 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
         ("x,y,z\n1,5,2,25,3,0\n", "more cells than its header"),
         ("x;y;z\n1.234;2;3\n1,5;2;3\n", "line 3 has '1,5'"),
         ("x;y;z\n1.234,5;2;3\n", "line 2 has '1.234,5'"),
-        ("x,y,z\n1,2,3\n4,5", "line 3 has 2 of the 3"),
+        ("x,y,z\n1,2,3\n4,5", "line 3 has too few"),
+        ("x,y,z\n#DIV/0!,2,3", "line 2 has '#DIV"),
         ("frame,u,v\n1,2,3\n", "names no columns"),
         ("x,y,z,X\n1,2,3,4\n", "two columns"),
         ("Recorded on a dry day.\n", "neither a header"),
@@ -138,6 +139,18 @@ def test_an_ambiguous_table_names_the_cause(tmp_path, text, cause):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_scan(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_livox_viewer_recording_is_cut_into_frames(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr("sencap.sensors.formats.livox.BLOCK", 7)
+    rows = "".join(f"5,1,0x00,{2 * 10**12 + n * 10**7},{n},1,2\n" for n in range(50))
+    header = "Version,LiDAR Index,Error Code,Timestamp,X,Y,Z\n"
+    (tmp_path / "a.csv").write_text(header + rows, encoding, newline="\r\n")
+    (recording,) = open_recordings([tmp_path], Settings(up="z"))
+    assert recording.times == pytest.approx(2000.05 + np.arange(5) / 10, rel=0, abs=1e-6)
+    for frame in (3, 0, 4):
+        assert recording.frame(frame).points[:, 0].tolist() == list(range(10 * frame, 10 * frame + 10))
 
 
 def room(rng, spinning, sector=180.0, half_width=4.0):

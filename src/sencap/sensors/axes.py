@@ -75,7 +75,10 @@ def find_axes(path: Path, name: str, clouds: Iterable[Cloud], settings: Settings
 
 def _sample(cloud: Cloud) -> np.ndarray:
     points = make_scan(cloud.points).points
-    return points if len(points) <= SAMPLE else points[np.random.default_rng(0).choice(len(points), SAMPLE, False)]
+    if len(points) > SAMPLE:
+        points = points[np.random.default_rng(0).choice(len(points), SAMPLE, replace=False)]
+    sizes = np.abs(points).max(1)
+    return points[(sizes > 1e-12) & (sizes < 1e12)]  # damaged bytes give numbers whose squares overflow
 
 
 def _extent(points: np.ndarray) -> np.ndarray:

@@ -56,13 +56,14 @@ def _run(source: Source, pictures: Pictures, detector: Detector) -> Detections:
                 times.append(time)
                 sizes.add((image.shape[1], image.shape[0]))
                 people = detector(image)
-                try:
-                    people = [as_person(person) for person in (() if people is None else people)]
-                except (ValueError, TypeError) as error:
-                    raise InputError(f"{source.path}: the detector must give (people, K, 3): {error}") from error
-                yield str(len(times)), people
+                yield str(len(times)), [as_person(person) for person in (() if people is None else people)]
 
-    found = gather(frames(), skipped=pictures.skipped, notes=pictures.notes)
+    try:
+        found = gather(frames(), skipped=pictures.skipped, notes=pictures.notes)
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{source.path}: the detector must give (people, K, 3): {one_line(error)}") from error
     if not times or len(pictures.skipped) > allowance_for(len(pictures)):
         raise InputError(next(iter(pictures.skipped.values()), f"{source.path}: no frame of it can be decoded"))
     if len(sizes) > 1:

@@ -12,6 +12,7 @@ from sencap.errors import InputError
 from sencap.sensors import keypoints, scans
 from sencap.sensors.formats.arrays import read_npy
 from sencap.sensors.formats.bag import bag_sources
+from sencap.sensors.formats.livox import read_livox
 from sencap.sensors.formats.pcap import pcap_sources
 from sencap.sensors.formats.table import find_table
 from sencap.sensors.formats.video import video_sources
@@ -76,9 +77,11 @@ def find_sources(paths: Sequence[Path], settings: Settings) -> dict[str, Source]
 
 
 def _scans(path: Path, files: Sequence[Path]) -> Source:
-    return Source(
-        path, "lidar", lambda: Clouds(labels=[file.name for file in files], keys=files, read=scans.read_cloud)
-    )
+    def load() -> Clouds:
+        timed = read_livox(files[0]) if len(files) == 1 and files[0].suffix.lower() == ".csv" else None
+        return timed or Clouds(labels=[file.name for file in files], keys=files, read=scans.read_cloud)
+
+    return Source(path, "lidar", load)
 
 
 def _in_file(path: Path) -> list[Source]:
@@ -128,11 +131,14 @@ def _in_folder(folder: Path, depth: int) -> list[Source]:
             clouds.append(files)
         else:
             doubtful += files[:1]
-    sources = list(_scan_sources(folder, clouds))
+    scanned = list(_scan_sources(folder, clouds))
+    single = all(len(files) == 1 for files in clouds)  # perhaps a map, so it is not made the reference
+    sources = [] if single else scanned
     if people:
         sources.append(Source(folder, "camera", partial(keypoints.read_series, folder, people)))
     for entry in sorted(others):
         sources += _in_file(entry) if not entry.is_dir() else _in_folder(entry, depth - 1) if depth > 1 else []
+    sources += scanned if single else []
     # A lone table may as well be a trajectory or an IMU's log, so it counts only where nothing better is.
     if not any(source.kind == "lidar" for source in sources):
         needed = 2 if sources or depth < MAX_DEPTH else 1
@@ -147,8 +153,10 @@ def _hold_frames(files: Sequence[Path]) -> bool:
 
 
 def _scan_sources(folder: Path, groups: list[list[Path]]) -> Iterator[Source]:
-    """Numbered scans are one sensor, beside which a lone file of another format is a map or a model."""
-    files = [file for group in [group for group in groups if len(group) > 1] or groups for file in group]
+    """Numbered scans are one sensor. Beside them, tables are labels, and a lone file of another format is a map."""
+    groups = [group for group in groups if len(group) > 1] or groups
+    groups = [group for group in groups if group[0].suffix.lower() not in GENERAL] or groups
+    files = [file for group in groups for file in group]
     if len(files) > 1 and all(number_in(file.name) is None for file in files):
         yield from (_scans(file, [file]) for file in files)
     elif files:
@@ -161,7 +169,7 @@ def _evidence(path: Path) -> int:
         if path.suffix.lower() == ".npy":
             return int(len(read_npy(path).points) > 4)  # more than a pose's matrix
         table = find_table(path)
-        return 2 if table.named else int(head(path).count("\n") > 4)
+        return 2 if table.names else int(head(path).count("\n") > 4)
     return 0
 
 

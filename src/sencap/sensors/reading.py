@@ -31,7 +31,7 @@ class Cloud:
         names = {name.lower(): name for name in (fields if isinstance(fields, Mapping) else fields.dtype.names or ())}
         if not names.keys() >= set("xyz"):
             raise ValueError("it has no x, y and z fields")
-        points = np.empty((fields[names["x"]].size, 3))
+        points = np.empty((fields[names["x"]].size, 3), np.result_type(np.float32, *(fields[names[a]] for a in "xyz")))
         for column, axis in enumerate("xyz"):
             points[:, column] = fields[names[axis]].reshape(-1)
         times = next((fields[names[name]].reshape(-1) for name in TIME_FIELDS if name in names), None)

@@ -66,7 +66,7 @@ class Mcap:
 
         with self._path.open("rb") as file:
             reader = (SeekingReader if self._indexed else NonSeekingReader)(file, record_size_limit=MAX_BYTES)
-            for _, channel, message in reader.iter_messages(topics, start, log_time_order=self._indexed):
+            for _, channel, message in reader.iter_messages(topics, starting_at=start, log_time_order=self._indexed):
                 yield channel.topic, message.log_time, message.data
 
 

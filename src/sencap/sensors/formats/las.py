@@ -1,5 +1,6 @@
 """LAS and LAZ, through laspy."""
 
+import os
 import struct
 from pathlib import Path
 
@@ -23,6 +24,21 @@ def read_las(path: Path) -> Cloud:
         header = reader.header
         room = np.inf if header.are_points_compressed else (size - first_point) // header.point_format.size
         check_count(header.point_count, room)
+        if header.are_points_compressed and header.point_count:
+            _check_chunks(path, first_point)
         names = ["x", "y", "z", *{"gps_time"} & set(header.point_format.dimension_names)]
         chunks = [[np.array(chunk[name]) for name in names] for chunk in reader.chunk_iterator(CHUNK)]
     return Cloud.from_fields(dict(zip(names, np.hstack([np.zeros((len(names), 0)), *chunks]), strict=True)))
+
+
+def _check_chunks(path: Path, first_point: int) -> None:
+    """lazrs allocates for as many chunks as their table claims, and ends the process if it cannot."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(first_point)
+        if (table := int.from_bytes(file.read(8), "little", signed=True)) <= first_point:  # it is then at the end
+            file.seek(-8, os.SEEK_END)
+            table = int.from_bytes(file.read(8), "little")
+        file.seek(min(table + 4, size))
+        if table + 8 > size or int.from_bytes(file.read(4), "little") > size:
+            raise ValueError("it is cut short, or its table of chunks is damaged")

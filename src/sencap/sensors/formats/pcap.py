@@ -91,6 +91,7 @@ def _clouds(path: Path, sender: bytes, sweeps: list[tuple[float, _Place]], skipp
     whole = np.ones(len(sweeps), bool)
     whole[[0, -1]] = sizes[[0, -1]] >= 0.9 * np.median(sizes) - 1  # recordings start and stop in mid-sweep
     rising = in_order(times)
+    whole |= not (whole & rising).any()
     skipped = skipped | {
         sweeps[index][1]: f"{path}: sweep {index} is no later than the one before" for index in np.flatnonzero(~rising)
     }

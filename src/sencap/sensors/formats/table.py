@@ -19,6 +19,7 @@ AXES = (
 )
 DELIMITERS = ";\t,| "  # where several fit, the earlier: a comma beside a semicolon is a decimal comma
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+COMMENT = re.compile(r"//|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 UNIT = re.compile(r" ?[(\[]\w*[)\]]")  # as in "X (m)"
 
 
@@ -27,8 +28,7 @@ class Table:
     delimiter: str
     skip: int  # lines before the first point
     columns: tuple[int, ...]  # of x, y and z
-    named: bool  # whether a header says so
-    width: int
+    names: tuple[str, ...] = ()  # of all columns, if there is a header
 
 
 def find_table(path: Path) -> Table:
@@ -42,7 +42,7 @@ def find_table(path: Path) -> Table:
                     raise ValueError(f"line {index + 1} names two columns {twice[0]!r}")
                 below = next((row for row in lines[index + 1 :] if row.strip()), delimiter)
                 delimiter = delimiter if delimiter in below else " "
-                return Table(delimiter, index + 1, tuple(map(names.index, axes)), True, len(names))
+                return Table(delimiter, index + 1, tuple(map(names.index, axes)), tuple(names))
     above = ""
     for index, line in enumerate(lines[:100]):
         for delimiter in DELIMITERS:
@@ -50,7 +50,7 @@ def find_table(path: Path) -> Table:
             if len(cells) >= 3 and all(map(NUMBER.fullmatch, cells[:3])):
                 if len(list(filter(None, _cells(above, delimiter)))) == len(cells) and delimiter != " ":
                     raise ValueError(f"its header, {above[:60]!r}, names no columns x, y and z")
-                return Table(delimiter, index, (0, 1, 2), False, len(cells))
+                return Table(delimiter, index, (0, 1, 2))
         above = line if line.strip() and not line.startswith("#") else above
     raise ValueError("its first lines have neither a header with x, y and z nor rows of three numbers")
 
@@ -60,16 +60,23 @@ def read_table(path: Path) -> Cloud:
     with open_text(path) as file:
         lines = list(islice(file, table.skip, table.skip + MAX_POINTS + 1))
     check_count(len(lines))
+    return Cloud(parse_rows(lines, table))
+
+
+def parse_rows(lines: list[str], table: Table) -> np.ndarray:
+    """The table's columns in the lines that follow its first `skip`."""
     rows = [line for line in lines if line.strip(DELIMITERS + '"\n')]
     if not rows:
-        return Cloud(np.zeros((0, 3)))
-    if table.named and table.delimiter == "," and any(any(_cells(row, ",")[table.width :]) for row in rows[:100]):
+        return np.zeros((0, len(table.columns)))
+    if table.names and table.delimiter == "," and any(any(_cells(row, ",")[len(table.names) :]) for row in rows[:20]):
         raise ValueError("its rows have more cells than its header; commas cannot both part cells and mark decimals")
+    if table.delimiter != "," and not any("." in row for row in rows):
+        rows = [row.replace(",", ".") for row in rows]
     try:
         delimiter = table.delimiter.strip(" ") or None
-        return Cloud(np.loadtxt(rows, delimiter=delimiter, usecols=table.columns, quotechar='"', ndmin=2))
+        return np.loadtxt(rows, delimiter=delimiter, usecols=table.columns, comments=None, quotechar='"', ndmin=2)
     except ValueError:
-        return Cloud(np.fromiter(_numbers(lines, table), float).reshape(-1, 3))
+        return np.fromiter(_numbers(lines, table), float).reshape(-1, len(table.columns))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -78,14 +85,14 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _numbers(lines: Iterable[str], table: Table) -> Iterator[float]:
-    """Cell by cell, for what NumPy refuses: decimal commas, empty cells, and faults, which need their line."""
+    """Cell by cell, for what NumPy refuses: quoted decimal commas, empty cells, and faults, which need their line."""
     marks: set[str] = set()
     for number, line in enumerate(lines, table.skip + 1):
         cells = _cells(line, table.delimiter)
-        if not any(cells) or line.startswith(("#", "//")):
+        if not any(cells) or COMMENT.match(line):
             continue
         if len(cells) <= max(table.columns):
-            raise ValueError(f"line {number} has {len(cells)} of the {table.width} columns")
+            raise ValueError(f"line {number} has too few cells: {len(cells)}")
         for column in table.columns:
             cell = cells[column] or "nan"
             if not NUMBER.fullmatch(cell):

@@ -32,7 +32,7 @@ def _stream(path: Path) -> Iterator[tuple[Any, Any]]:
             if not container.streams.video:
                 raise ValueError("it has no video stream")
             stream = container.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise ValueError(f"its frames have more than the limit of {MAX_PIXELS:,} pixels")
             yield container, stream
 
