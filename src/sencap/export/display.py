@@ -86,7 +86,7 @@ class Display:
                 self._draw("/points/all", scene.add_point_cloud, style, points=carry(self.level, cloud))
             for number, sensor in enumerate(placed(sensors)):  # numbered, because a slash in a node's name is a path
                 lines = sensor_outline(sensor, self.level)
-                self._draw(f"/sensors/{number}", scene.add_line_segments, {"colors": (90, 90, 110)}, points=lines)
+                self._draw_lines(f"/sensors/{number}", lines, (90, 90, 110), 1.5)
                 self._draw_label(f"sensor_{number}", printable(sensor.name), lines[0, 0])
             for name in self.nodes.keys() - self.drawn:
                 self.nodes.pop(name).remove()
@@ -112,7 +112,11 @@ class Display:
         if figure.trail is not None and len(figure.trail) > 1:
             path = carry(self.level, figure.trail) * (1, 1, 0) + (0, 0, 0.01)
             segments = np.stack([path[:-1], path[1:]], 1)
-            self._draw(f"/trajectories/{figure.id}", scene.add_line_segments, {"colors": colour}, points=segments)
+            self._draw_lines(f"/trajectories/{figure.id}", segments, colour, 3)
+
+    def _draw_lines(self, name: str, segments: np.ndarray, colour: tuple[int, int, int], pixels: float) -> None:
+        style = {"colors": colour, "thickness": pixels, "thickness_units": "screen"}
+        self._draw(name, self.server.scene.add_line_segments, style, points=segments)
 
     def _draw_label(self, name: str, text: str, place: np.ndarray) -> None:
         """Labels are plain text, unlike viser's panels, which render markdown."""

@@ -5,11 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
+ROWS_AT_ONCE = 200  # formatted in one step, which is faster than np.savetxt's row by row
+
 
 def write_rows(path: Path, header: str, columns: Sequence[tuple[np.ndarray, int]], separator: str) -> None:
     """`header`, then a line for each row of the blocks of columns, each (T, ...) with its number of decimals."""
     blocks = [values.reshape(len(values), -1) for values, _ in columns]
     formats = [f"%.{decimals}f" for block, (_, decimals) in zip(blocks, columns, strict=True) for _ in block.T]
-    with path.open("wb") as file:
-        file.write(header.encode() + b"\n")
-        np.savetxt(file, np.hstack(blocks), formats, separator)
+    line = separator.join(formats) + "\n"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(header + "\n")
+        for first in range(0, len(blocks[0]), ROWS_AT_ONCE):
+            rows = np.hstack([block[first : first + ROWS_AT_ONCE] for block in blocks])
+            file.write(line * len(rows) % tuple(rows.ravel().tolist()))

@@ -14,6 +14,7 @@ from sencap.export.stage import Y_UP, Stage
 from sencap.records import Person
 
 LONGEST_WAIT = 10_000  # frames of absence that a file is padded with; beyond that, a new file starts
+FRAMES_AT_ONCE = 2000  # as matrices, which take much memory
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,13 @@ class Take:
     def joints(self, frames: np.ndarray) -> np.ndarray:
         """Joints (F, 24, 3), y up, on even frames. They come from blended rotations, so bones keep their length."""
         turns, pelvis = self.sampled(frames)
-        betas = self.person.betas
-        rotations = np.stack([turn.as_matrix() for turn in turns], 1)
-        return self.body.posture(rotations, pelvis - self.body.joints.at(betas)[0], betas).joints
+        betas, joints = self.person.betas, np.empty((len(frames), 24, 3))
+        trans = pelvis - self.body.joints.at(betas)[0]
+        for first in range(0, len(frames), FRAMES_AT_ONCE):
+            part = slice(first, first + FRAMES_AT_ONCE)
+            rotations = np.stack([turn[part].as_matrix() for turn in turns], 1)
+            joints[part] = self.body.posture(rotations, trans[part], betas).joints
+        return joints
 
     def reels(self, most: int | None = None) -> Iterator[Reel]:
         """Usually one, from frame 0, so that people's files play in step. Any other is named for its first frame."""
