@@ -111,7 +111,8 @@ def opensim(folder: Path) -> Errors:
         if list(table.getColumnLabels()) != JOINTS or table.getTableMetaDataString("Units") != "mm":
             sys.exit(f"{path.name}: OpenSim finds other markers or units")
         frames = np.rint(np.array(table.getIndependentColumn()) * truth.rate)
-        markers = table.flatten().getMatrix().to_numpy().reshape(-1, 24, 3)[..., [0, 2, 1]] * (1e-3, -1e-3, 1e-3)
+        flat = table.flatten()  # named, because its matrix does not keep it alive
+        markers = flat.getMatrix().to_numpy().reshape(-1, 24, 3)[..., [0, 2, 1]] * (1e-3, -1e-3, 1e-3)
         rows, joints = truth.on_frames(path, frames[-1] + 1)
         yield "OpenSim, TRC", markers[np.searchsorted(frames, rows)] - joints
 

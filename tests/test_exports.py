@@ -212,7 +212,7 @@ def test_each_named_angle_measures_its_own_movement_alone(given, named, degrees)
     assert moved == pytest.approx({named: degrees})
 
 
-def test_numbers_are_written_as_python_would(tmp_path, rng):
+def test_rows_hold_every_number_to_its_decimals(tmp_path, rng):
     values = np.r_[rng.normal(size=3000) * 10.0 ** rng.integers(-7, 9, 3000), 0, -1e-9, 9.9999999, -10, UNIX, np.nan]
     write_rows(tmp_path / "rows", "head", [(values, 0), (values, 2), (values[::-1], 6)], ",")
     rows = [line.split(",") for line in (tmp_path / "rows").read_text().splitlines()[1:]]

@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 import sencap
 from sencap.body.rotations import rotvec_to_matrix
 from sencap.cli import app
+from sencap.cli.summary import summarise
 from sencap.export.folder import check_destination
 from sencap.export.formats import WRITERS
 from sencap.export.report import plain
@@ -247,3 +248,14 @@ def test_the_export_command_adds_to_a_result_and_overwrites_only_if_asked(small,
     assert export("glb", "--overwrite").exit_code == 0
     assert export("csv", "-o", str(tmp_path / "copy")).exit_code == 0
     assert (tmp_path / "copy" / "person_000_angles.csv").exists()
+
+
+def test_the_summary_states_the_version_settings_sensors_people_and_exports(result, tmp_path, capsys):
+    damaged = replace(result.sensors[2], skipped=[f"{number}.pcd: cut \x1b[2Jshort" for number in range(50)])
+    result = replace(result, sensors=[*result.sensors[:2], damaged])
+    result.save(tmp_path, formats=["trc"])
+    summarise(result, tmp_path)
+    out, err = capsys.readouterr()
+    facts = [result.report["sencap_version"], "fps={'side': 30}", "21 mm", "LEFT OUT", "person 2:", "Exported trc."]
+    assert all(fact in out for fact in facts) and "max_range" not in out
+    assert err.count("\n") == 6 and "45 more" in err and "\x1b" not in err

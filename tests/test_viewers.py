@@ -43,7 +43,7 @@ def page(browser):
     local = ("file:", "data:", "blob:", "http://127.0.0.1:")
     page.on("pageerror", troubles.append)
     page.on("request", lambda request: request.url.startswith(local) or troubles.append(request.url))
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     yield page
     page.close()
     assert not troubles
@@ -114,7 +114,7 @@ def test_the_view_command_plays_a_result_in_a_browser(result, page, tmp_path):
                 if (seen := people_in(page.screenshot(), 0.98)) == [0, 2]:
                     break
                 page.wait_for_timeout(300)
-            assert seen == [0, 2] and page.get_by_label("People", exact=True).input_value() == "2 of 3"
+            assert seen == [0, 2] and page.locator("input:disabled").input_value() == "2 of 3"
             assert "broken" not in page.title() and not page.locator("img[src=x], img[src=c]").count()
             server.send_signal(signal.SIGINT)
             assert server.wait(30) == 0
