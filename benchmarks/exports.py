@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +26,10 @@ def repeated(result: Result, frames: int) -> Result:
     people, points = [], []
     for person, clouds in zip(result.people, result.points, strict=True):
         order = np.arange(frames) % len(person.times)
-        arrays = {key: getattr(person, key)[order] for key, shape in SHAPES.items() if shape[0] is None}
-        people.append(replace(person, **arrays | {"times": np.arange(frames) / result.rate}))
-        points.append([clouds[frame] for frame in order])
+        arrays: dict[str, Any] = {key: getattr(person, key)[order] for key, shape in SHAPES.items() if shape[0] is None}
+        arrays["times"] = np.arange(frames) / result.rate
+        people.append(replace(person, **arrays))
+        points.append([clouds[frame] for frame in order.tolist()])
     return replace(result, people=people, points=points)
 
 
