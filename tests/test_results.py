@@ -3,13 +3,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from results import make_result
 
 from sencap.body.rotations import rotvec_to_matrix
 from sencap.metrics import score
 
 
-def test_saved_people_are_plain_arrays_that_the_body_reproduces(captured, body, tmp_path):
-    captured.save(tmp_path)
+def test_saved_people_are_plain_arrays_that_the_body_reproduces(body, tmp_path):
+    make_result().save(tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         *(p["file"] for p in report["people"]),
@@ -29,8 +30,8 @@ def test_saved_people_are_plain_arrays_that_the_body_reproduces(captured, body, 
     assert saved["mocap_framerate"] == 10 and report["format_version"] == saved["format_version"] == 1
 
 
-def test_scores_count_shifts_ghosts_and_switches(captured):
-    person = captured.people[0]
+def test_scores_count_shifts_ghosts_and_switches():
+    person = make_result().people[0]
     truth, half = person.joints[None], len(person.times) // 2
     shifted = score([replace(person, joints=person.joints + np.array([0.03, 0.04, 0]))], person.times, truth)
     assert (shifted.found, shifted.pose_error, shifted.world_error) == pytest.approx((1, 0, 0.05))
