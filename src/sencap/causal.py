@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sencap.joining import Stretch
-from sencap.joining import _join_person as join_person
-from sencap.joining import _reshaped as reshaped
+from sencap.joining import Stretch, join_person, reshaped
 from sencap.result import Result
 from sencap.sensors.timeline import Timeline
 from sencap.stream import Stream

@@ -20,7 +20,7 @@ def join(pieces: Sequence[Result]) -> Result:
     """Pieces in the order of their times, all in one frame and on one clock, in which an id is always the same person.
 
     Where pieces overlap, the earlier one's frames are kept. A person whose shape differs between pieces gets the mean
-    shape, with the same rotations and pelvis. The floor is the first that was found in a scan, or else the first.
+    shape, with the same rotations and middle. The floor is the first that was found in a scan, or else the first.
     """
     if not pieces:
         raise ValueError("there are no pieces to join")
@@ -31,7 +31,7 @@ def join(pieces: Sequence[Result]) -> Result:
             stretches[person.id].append((person, clouds))
         for sensor in piece.sensors:
             reports[sensor.name].append(sensor)
-    joined = [_join_person(stretches[number], pieces[0].body) for number in sorted(stretches)]
+    joined = [join_person(stretches[number], pieces[0].body) for number in sorted(stretches)]
     floors = [piece.floor for piece in pieces if piece.floor]
     return replace(
         pieces[0],
@@ -43,11 +43,12 @@ def join(pieces: Sequence[Result]) -> Result:
     )
 
 
-def _join_person(stretches: Sequence[Stretch], body: Body) -> Stretch:
+def join_person(stretches: Sequence[Stretch], body: Body) -> Stretch:
+    """One person and their points, from stretches in the order of their times."""
     parts = [person for person, _ in stretches]
     if any(not np.array_equal(part.betas, parts[0].betas) for part in parts):
         betas = np.average([part.betas for part in parts], 0, [1e-9 + part.observed.sum() for part in parts])
-        parts = [_reshaped(part, betas, body) for part in parts]
+        parts = [reshaped(part, betas, body) for part in parts]
     times = np.concatenate([part.times for part in parts])
     new = np.append(True, times[1:] > np.maximum.accumulate(times)[:-1] + 1e-5)  # Unix times round at 1e-7 s
     framewise = (key for key, shape in SHAPES.items() if shape[0] is None)
@@ -57,10 +58,11 @@ def _join_person(stretches: Sequence[Stretch], body: Body) -> Stretch:
     return replace(parts[0], sensors=names, **arrays), clouds
 
 
-def _reshaped(person: Person, betas: np.ndarray, body: Body) -> Person:
-    trans = person.joints[:, 0] - body.joints.at(betas)[0]
+def reshaped(person: Person, betas: np.ndarray, body: Body) -> Person:
+    """The same poses on a body of another shape, which lies as near as it can to the first."""
     # Skinning is float32, so it is done about the origin: survey coordinates would lose their millimetres.
-    posture = body.posture(rotvec_to_matrix(person.poses.reshape(-1, 24, 3)), 0 * trans, betas)
+    posture = body.posture(rotvec_to_matrix(person.poses.reshape(-1, 24, 3)), 0 * person.trans, betas)
+    trans = (person.joints - posture.joints).mean(1)
     joints, keypoints = posture.joints + trans[:, None], body.keypoints.posed(betas, posture) + trans[:, None]
     return replace(person, betas=betas, trans=trans, joints=joints, keypoints=keypoints)
 

@@ -81,7 +81,7 @@ class Offline:
             people.append(answers.person(who, subject, frames))
             points.append(answers.points(subject, frames, most))
         sensors = [answers.sensor(source.sensor, reasons.get(source.sensor), evidence) for source in self.sources]
-        floor = answers.floor([person.joints for person in people])
+        floor = answers.floor([subject.posture.joints for subject in subjects])
         return Result(people, sensors, floor, self.timeline.rate, self.settings, points)
 
     def _watch(self, times: np.ndarray) -> Iterator[Findings]:

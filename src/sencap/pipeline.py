@@ -76,7 +76,7 @@ def open_sites() -> Sites:
 
 
 def estimator_for(settings: Settings) -> Estimator:
-    weights = load_weights(Path(settings.weights) if settings.weights else None)
+    weights = load_weights(Path(settings.weights) if settings.weights else None, settings.device)
     return Estimator(weights, settings.tracker_steps)
 
 

@@ -44,9 +44,10 @@ class Settings:
     rig: str | Path | None = None  # a report.json whose sensor poses are taken as known
     height: float | None = None  # of the main person, which sets the scale when there is no LiDAR
     refine: bool = True
-    lookahead: float | None = None  # seconds of the future that the network may use
+    lookahead: float | None = None  # seconds of the future that a frame may use; by default, as many as help
     tracker_steps: int | None = None
     weights: str | Path | None = None
+    device: str = "cpu"  # or "cuda", on which ONNX Runtime then runs the network
 
     def __post_init__(self) -> None:
         if not isinstance(self.offset, Mapping | None):

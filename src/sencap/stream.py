@@ -196,17 +196,16 @@ class Stream:
                 sensor.search_at = now + (SEARCH_EVERY if sensor in sought and sensor.stream.frames > 10 else 0)
             else:
                 sensor.placed_at, sensor.proven = min(sensor.placed_at, now), sensor.proven or sensor in doubted
-        self._name(bank)
-        joints = [path.skeletons.joints for path in bank.paths()] if self.floor is None else []
-        if self.floor is None:
-            answers = Answers(bank, witnesses)
-            self.floor = answers.floor([each @ answers.turn.T + answers.shift for each in joints])
+        paths = bank.paths()
+        self._name(bank, self.identities.name(paths, bank.times[-1]))
+        if self.floor is None or self.floor.source == "feet":
+            self.floor = Answers(bank, witnesses).floor([path.skeletons.joints for path in paths]) or self.floor
         return placed
 
-    def _name(self, bank: Bank) -> None:
+    def _name(self, bank: Bank, ids: Sequence[int]) -> None:
         for someone in self.people.values():
             someone.tracks = {}
-        for who, person in zip(self.identities.name(bank.paths(), bank.times[-1]), bank.people, strict=True):
+        for who, person in zip(ids, bank.people, strict=True):
             fusion = StreamFusion(self.estimator.weights, self.sites.body, 2 * RIG_FRAMES + 40)
             someone = self.people.setdefault(who, _Someone(fusion))
             for sensor, seen in person.items():  # a track that has gone on as somebody else's is no longer theirs

@@ -10,19 +10,15 @@ from sencap.body.model import Body
 from sencap.estimate.network import Memory, Weights
 from sencap.estimate.sighting import Sighting
 
-UNKNOWN_SPEED = 1e3
-
 
 @dataclass(frozen=True)
 class FusedPose:
-    """Over T frames, in the human-centric frame. The published design tells no motion, and leaves it unknown."""
+    """Over T frames, in the human-centric frame."""
 
     rotations: np.ndarray  # (T, 24, 3, 3), each relative to its parent; the root's is the identity
     betas: np.ndarray  # (T, 10)
     joints: np.ndarray  # (T, 24, 3)
     errors: np.ndarray  # (T, 24), expected
-    velocity: np.ndarray  # (T, 3), of the pelvis since the last frame, in metres a second
-    speeds: np.ndarray  # (T, 25), expected of each joint, and last of that velocity's error
 
 
 Views = Sequence[tuple[np.ndarray, Sighting]]  # one for each sensor, with the frames that it has been resampled to
@@ -46,7 +42,6 @@ def fuse(weights: Weights, body: Body, times: np.ndarray, sightings: Views, memo
     if "joints" not in found:
         found["joints"] = body.posture(found["rotations"], np.zeros((len(times), 3)), found["betas"].mean(0)).joints
         found["errors"] = np.linalg.norm(frames["spread"], axis=-1).min(1).clip(0.02, 0.5)
-        found["velocity"], found["speeds"] = np.zeros((len(times), 3)), np.full((len(times), 25), UNKNOWN_SPEED)
     return FusedPose(*(found[field.name].astype(float) for field in fields(FusedPose)))
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sencap.body.model import Body
-from sencap.body.rotations import apply, look_along
+from sencap.body.rotations import look_along
 from sencap.estimate.inputs import boxes, camera_input, lidar_input
 from sencap.learn.recipe import Recipe
 from sencap.simulate.library import Library
@@ -27,7 +27,7 @@ class Batch:
 
     lidars: Tensors  # points, cues, parts, joints, orientation, person, slot; empty if there are none
     cameras: Tensors  # keypoints, joints, orientation, person, slot; empty if there are none
-    people: Tensors  # rotations, betas, human-centric joints and velocity, speeds, and `kept` (B, T, S) by dropout
+    people: Tensors  # rotations, betas, joints in the human-centric frame, and `kept` (B, T, S) after sensor dropout
     chunk: int | None  # frames of lookahead, plus one
 
     def to(self, device: torch.device) -> "Batch":
@@ -75,12 +75,7 @@ class Simulator:
             kept[:, : lidar_count + camera_count] = self._dropout(rng, lidar_count, camera_count) if dropout else 1
             joints = (actor.joints - actor.joints[:, :1]) @ actor.rotations[:, 0]
             betas = np.tile(actor.betas, (frames, 1))
-            velocities = (np.diff(actor.joints, axis=0) / times[1])[np.arange(-1, frames - 1).clip(0)]
-            motion = {
-                "velocity": apply(actor.rotations[:, 0].mT, velocities[:, 0]),
-                "speeds": np.linalg.norm(velocities, axis=-1),
-            }
-            people.append({"rotations": actor.rotations, "betas": betas, "joints": joints, "kept": kept} | motion)
+            people.append({"rotations": actor.rotations, "betas": betas, "joints": joints, "kept": kept})
             neighbour = actor
         return Batch(_stack(lidars), _stack(cameras), _stack(people), chunk)
 

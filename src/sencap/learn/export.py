@@ -62,10 +62,12 @@ def export_network(network: Network, folder: Path) -> None:
     ) -> Named:
         time = Time(memories=memory.unbind())
         fused = network.fusion(tokens, human, spread.log(), present, is_lidar, time)
-        plain = {"rotations": six_to_matrix(fused.pose), "betas": fused.betas, "next_memory": torch.stack(time.kept)}
-        direct = {"joints": fused.joints, "errors": fused.log_errors.exp()}
-        direct |= {"velocity": fused.velocity, "speeds": fused.log_speeds.exp()}
-        return plain | direct if recipe.direct_joints else plain
+        direct = {"joints": fused.joints, "errors": fused.log_errors.exp()} if recipe.direct_joints else {}
+        return {
+            "rotations": six_to_matrix(fused.pose),
+            "betas": fused.betas,
+            "next_memory": torch.stack(time.kept),
+        } | direct
 
     def memory(grus: int) -> Tensor:
         return torch.zeros(grus, 1, 1, recipe.memory)

@@ -11,7 +11,6 @@ from sencap.learn.sensors import Sight
 
 CAMERA_WEIGHT = 0.7
 ERROR_FLOOR = 0.002  # metres. A camera's pelvis is exact by construction, and its log error would fall for ever
-SPEED_FLOOR = 0.01  # metres a second
 
 
 def run(network: Network, batch: Batch, recipe: LossRecipe) -> tuple[Tensor, Tensors]:
@@ -56,10 +55,6 @@ def run(network: Network, batch: Batch, recipe: LossRecipe) -> tuple[Tensor, Ten
         errors["fused"] = _mean(_length(miss), seen)
         loss = loss + errors["fused"] + 0.3 * _mean(_length(fused.joints - batch.people["joints"]), seen)
         loss = loss + 0.02 * _mean(_surprise(_length(miss), fused.log_errors), seen)
-        miss, speeds = _length(fused.velocity - batch.people["velocity"]), batch.people["speeds"]
-        errors["velocity"] = _mean(miss, seen)
-        speeds = torch.cat([speeds, miss.unsqueeze(-1)], -1) + SPEED_FLOOR
-        loss = loss + 0.06 * errors["velocity"] + 0.03 * _mean(_surprise(speeds, fused.log_speeds), seen)
     return loss, {name: error.detach() for name, error in errors.items()}
 
 

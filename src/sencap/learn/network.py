@@ -20,9 +20,6 @@ class Fused:
     betas: Tensor  # (B, T, 10)
     joints: Tensor  # (B, T, 24, 3)
     log_errors: Tensor  # (B, T, 24)
-    # The motion in the world since the last frame, which plants feet and tells a camera how far someone has gone:
-    velocity: Tensor  # (B, T, 3), of the pelvis
-    log_speeds: Tensor  # (B, T, 25), expected of each joint, and last of that velocity's error
 
 
 class Fusion(nn.Module):
@@ -38,7 +35,6 @@ class Fusion(nn.Module):
             self.trust, self.consensus = nn.Linear(width, 24), nn.Linear(72 + 24, width)
         self.time = Temporal(width, recipe.memory)
         self.head = Head(width, 24 * 10 + 10)
-        self.motion = nn.Sequential(nn.Linear(width, 128), nn.SiLU(), Head(128, 3 + 25))
 
     def forward(
         self, tokens: Tensor, joints: Tensor, log_errors: Tensor, present: Tensor, is_lidar: Tensor, time: Time
@@ -56,8 +52,7 @@ class Fusion(nn.Module):
             consensus = (shares.unsqueeze(-1) * joints).sum(2)
             certainty = ((precision.exp() * present).sum(2) + 0.05).log()
             state = state + self.consensus(torch.cat([3 * consensus.flatten(2), 0.5 * certainty], -1))
-        state = self.time(state, time)
-        values, motion = self.head(state), self.motion(nn.functional.layer_norm(state, [self.recipe.width]))
+        values = self.head(self.time(state, time))
         each = per_joint(values[..., 10:], 10)
         identity = torch.tensor([1.0, 0, 0, 0, 1, 0], device=each.device)
         return Fused(
@@ -65,8 +60,6 @@ class Fusion(nn.Module):
             values[..., :10],
             consensus + 0.1 * each[..., 6:9],
             each[..., 9] + TYPICAL_LOG_ERROR,
-            motion[..., :3],
-            motion[..., 3:] - 1,
         )
 
     def _pool(self, tokens: Tensor, present: Tensor, is_lidar: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from sencap.body.rotations import matrix_to_rotvec, rotvec_to_matrix
 from sencap.estimate.sighting import NOT_BODY
 from sencap.records import Floor, Person, SensorReport
 from sencap.refine.fit import Evidence
-from sencap.refine.floor import floor_from_feet
+from sencap.refine.floor import find_floor
 from sencap.refine.subject import Subject
 from sencap.track.bank import Bank
 from sencap.track.witness import Witness
@@ -76,13 +76,9 @@ class Answers:
         )
 
     def floor(self, joints: Sequence[np.ndarray]) -> Floor | None:
-        """From the first LiDAR whose scans show it, or else from people's joints, each (T, 24, 3)."""
-        for sensor, placement in self.bank.placements.items():
-            if (level := self.witnesses[sensor].findings.floor) is not None:
-                normal = placement.rotations[0, :, 2]
-                offset = -level - normal @ placement.positions[0] - self.turn @ normal @ self.shift
-                return Floor((self.turn @ normal).tolist(), float(offset), "scan")
-        if not joints:
+        """Given people's joints, each (T, 24, 3) in the base frame."""
+        if (found := find_floor(self.bank, joints)) is None:
             return None
-        plane = floor_from_feet(joints, self.turn[:, 2] if self.witnesses[0].source.kind == "lidar" else None)
-        return Floor(plane[:3].tolist(), float(plane[3]), "feet")
+        plane, source = found
+        normal = self.turn @ plane[:3]
+        return Floor(normal.tolist(), float(plane[3] - normal @ self.shift), source)

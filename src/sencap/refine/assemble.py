@@ -7,7 +7,7 @@ import numpy as np
 
 from sencap.estimate.sighting import LIMB_JOINTS, Sighting
 from sencap.refine.evidence import keypoint_rows
-from sencap.refine.rig_step import add_normal_equations, changed, sensor_jacobian, solve_change
+from sencap.refine.rig_step import changed, normal_equations, sensor_jacobian, solve_change
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES
 from sencap.track.bank import Bank
 from sencap.track.clocks import likely_offsets
@@ -122,8 +122,8 @@ def _resect(
                 at, frames, places[:, KEYPOINT_SITES:], measured[found.rows], placement, placement.lens, slack
             )
             rows = replace(rows, weights=0.1 * rows.weights)  # the joints are rougher than a fitted body's keypoints
-            sums = np.zeros((len(times), 8, 9))
-            add_normal_equations(sums, frames, rows, sensor_jacobian(rows, frames, places, 0 * places, placement))
+            jacobian = sensor_jacobian(rows, frames, places, 0 * places, placement)
+            sums = normal_equations(len(times), frames[rows.frames], rows, jacobian)
             placement = changed(placement, solve_change(sums, placement, times), known.centres[found.partners].mean(0))
         found = agreement(placement, _skeletons(_through(tracks, placement), times - placement.offset)[0], known)
         if not len(found.rows):

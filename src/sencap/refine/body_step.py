@@ -13,9 +13,8 @@ import numpy as np
 from sencap.body.model import Body, Posture, ShapeSpace
 from sencap.body.rotations import matrix_to_rotvec, rotvec_to_matrix
 from sencap.body.skeleton import PARENTS
-from sencap.refine.banded import back_substitute, eliminate
+from sencap.refine.banded import back_substitute, eliminate, times_bands
 from sencap.refine.rows import VERTEX_SITES, Rows
-from sencap.refine.steadiness import Steadiness
 
 MOVING = np.array([joint for joint in range(24) if joint not in (10, 11, 22, 23)])  # toes and hands stay at rest
 UNKNOWNS = 3 + 3 * len(MOVING)
@@ -88,7 +87,7 @@ class Prior:
     rotations: np.ndarray  # (T, 24, 3, 3)
     stiffness: np.ndarray  # (T, 24, 3), one over the variance about each joint's own axes
     shape: Shape
-    steadiness: Steadiness | None = None
+    steadiness: np.ndarray | None = None  # (3, T, 72), from `difference_bands`, on the joints' positions
 
 
 def body_step(
@@ -97,7 +96,7 @@ def body_step(
     """The pose after one step, and what is then known of the shape. `places` (T, S, 3) are the sites under `posture`."""
     frames, order = len(pose.trans), rows.frames.argsort(kind="stable")
     strain = matrix_to_rotvec(prior.rotations.mT @ pose.rotations)
-    pull = prior.steadiness.gradient(posture.joints) if prior.steadiness else None
+    pull = None if prior.steadiness is None else times_bands(prior.steadiness, posture.joints.reshape(frames, 72))
     border, solved = np.empty((2, frames, UNKNOWNS, 11))
     corner, gradient = prior.shape.stiffness.copy(), prior.shape.stiffness @ (pose.betas - prior.shape.betas)
     starts = np.searchsorted(rows.frames[order], np.arange(frames + 1))
@@ -126,12 +125,12 @@ def body_step(
             gradient,
             motion,
         )
-        if pull is not None and prior.steadiness:
+        if pull is not None and prior.steadiness is not None:
             border[chunk, :, 10] += (pull[chunk, None] @ motion)[:, 0]
             for band in range(3):
                 count = max(len(motion) - band, 0)
                 blocks[band, :count] += motion[band:].mT @ (
-                    prior.steadiness.bands[band, chunk][:count, :, None] * motion[:count]
+                    prior.steadiness[band, chunk][:count, :, None] * motion[:count]
                 )
         solved[chunk] = eliminate(blocks, border[chunk])
     steps, growth, firmness = back_substitute(solved, border, corner, gradient)

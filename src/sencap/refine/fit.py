@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sencap.body.rotations import apply
+from sencap.refine.depth import slide_along
 from sencap.refine.evidence import CLOTHING
-from sencap.refine.rig_step import add_normal_equations, changed, sensor_jacobian, solve_change
+from sencap.refine.floor import find_floor
+from sencap.refine.rig_step import Link, about_sensor, changed, normal_equations, sensor_jacobian, solve_changes
 from sencap.refine.rows import VERTEX_SITES, Rows
 from sencap.refine.stillness import reconsidered
 from sencap.refine.subject import Subject
@@ -33,32 +36,24 @@ def fit(bank: Bank, subjects: Sequence[Subject], rounds: Sequence[Round] = THORO
         subject.set_pose(subject.pose, surface=True)
         subject.fitted = True
     for turn, later in zip(rounds, range(len(rounds))[::-1], strict=True):
-        if turn.smooth:
+        if turn.smooth and (floor := find_floor(bank, [subject.posture.joints for subject in subjects])):
             for subject in subjects:
-                subject.smooth_like_the_motion()
+                subject.steady(floor[0])
         evidence = Evidence.gather(bank, subjects, turn.slack, has_rig and turn.rig)
         if has_rig and turn.rig:
             if turn.reconsider and evidence.reconsider():
                 evidence = Evidence.gather(bank, subjects, turn.slack, True)
             evidence.adjust_rig()
         for subject, rows in zip(subjects, evidence.rows, strict=True):
-            subject.step([*rows.values(), subject.pose_rows()], surface=later > 0)
+            subject.step([*rows.values(), *subject.other_rows()], surface=later > 0)
             if has_rig and later:
                 subject.resample()
-    if has_rig:
-        _back_to_the_reference(bank, subjects)
-    return evidence
-
-
-def _back_to_the_reference(bank: Bank, subjects: Sequence[Subject]) -> None:
-    """The reference moves in the fit as the others do, or they and the bodies would hold each other in place."""
-    turn, origin = bank.placements[REFERENCE].rotations[0].T, bank.placements[REFERENCE].positions[0]
-    for sensor, old in bank.placements.items():
-        bank.placements[sensor] = replace(
-            old, rotations=turn @ old.rotations, positions=(old.positions - origin) @ turn.T
-        )
     for subject in subjects:
-        subject.set_pose(subject.pose.moved(subject.sites.body, turn, -turn @ origin), surface=False)
+        if len(subject.views) == 1 and not (view := subject.views[0][2]).by_lidar:
+            joints = subject.posture.joints
+            rays = joints.mean(1) - bank.placements[view.sensor].positions[subject.frames]
+            subject.shift(np.hstack([0 * rays, slide_along(subject.times, joints, rays, subject.floor)]))
+    return evidence
 
 
 @dataclass(frozen=True)
@@ -67,32 +62,27 @@ class Evidence:
     subjects: Sequence[Subject]
     rows: list[dict[int, Rows]]  # for each subject, by sensor
     sums: dict[int, np.ndarray]  # each sensor's normal equations
-    jacobians: list[
-        tuple[int, np.ndarray, Rows, np.ndarray]
-    ]  # a sensor, and its rows with their frames and derivatives
+    links: list[Link]
+    linked: list[tuple[Subject, dict[int, Rows], dict[int, np.ndarray]]]  # each link's rows, and their derivatives
     pivot: np.ndarray
 
     @classmethod
     def gather(cls, bank: Bank, subjects: Sequence[Subject], slack: float, of_rig: bool) -> "Evidence":
         evidence = [subject.evidence(slack) for subject in subjects]
-        sums, jacobians = {sensor: np.zeros((len(bank.times), 8, 9)) for sensor in bank.placements}, []
+        sums, links, linked = {sensor: np.zeros((len(bank.times), 8, 9)) for sensor in bank.placements}, [], []
         for subject, found in zip(subjects, evidence, strict=True):
             if of_rig and len(found) > 1:  # somebody whom one sensor saw says nothing of the rig
-                velocities = subject.velocities()
+                frames, velocities, jacobians = subject.frames, subject.velocities(), {}
+                links.append(Link(frames, subject.posture.joints[:, 0], {}))
                 for sensor, rows in found.items():
-                    jacobian = sensor_jacobian(
-                        rows, subject.frames, subject.places, velocities, bank.placements[sensor]
+                    jacobians[sensor] = sensor_jacobian(
+                        rows, frames, subject.places, velocities, bank.placements[sensor]
                     )
-                    add_normal_equations(sums[sensor], subject.frames, rows, jacobian)
-                    jacobians.append((sensor, subject.frames[rows.frames], rows, jacobian))
-        return cls(
-            bank,
-            subjects,
-            evidence,
-            sums,
-            jacobians,
-            np.concatenate([subject.pose.trans for subject in subjects]).mean(0),
-        )
+                    links[-1].sums[sensor] = normal_equations(len(frames), rows.frames, rows, jacobians[sensor])
+                    sums[sensor][frames] += links[-1].sums[sensor]
+                linked.append((subject, found, jacobians))
+        pivot = np.concatenate([subject.pose.trans for subject in subjects]).mean(0)
+        return cls(bank, subjects, evidence, sums, links, linked, pivot)
 
     def residual(self, sensor: int) -> float | None:
         """The median misfit: metres from a LiDAR's points to the bodies' skin, or pixels from a camera's keypoints."""
@@ -119,18 +109,20 @@ class Evidence:
         return bool(switched)
 
     def adjust_rig(self) -> None:
-        """Step the sensors, and bring the rows up to date with that."""
+        """Step the sensors, let the bodies give way, and bring the rows up to date with both."""
         placements = self.bank.placements
-        changes = {
-            sensor: solve_change(self.sums[sensor], placement, self.bank.times)
-            for sensor, placement in placements.items()
-        }
+        anchored = placements | {REFERENCE: replace(placements[REFERENCE], known_pose=True)}
+        changes, twists = solve_changes(self.sums, anchored, self.bank.times, self.links)
         if not placements[REFERENCE].known_offset:
             lag = changes[REFERENCE][:, 7].copy()  # results stay on the reference's clock
             for change in changes.values():
                 change[:, 7] -= lag
+        for link, twist, (subject, found, jacobians) in zip(self.links, twists, self.linked, strict=True):
+            subject.shift(twist)
+            for sensor, rows in found.items():
+                relative = changes[sensor][link.frames]
+                relative[:, :6] -= apply(about_sensor(placements[sensor].positions[link.frames] - link.centres), twist)
+                rows.residuals[:] += np.einsum("nk,nk->n", jacobians[sensor], relative[rows.frames])
         placements.update(
             {sensor: changed(placements[sensor], change, self.pivot) for sensor, change in changes.items()}
         )
-        for sensor, frames, rows, jacobian in self.jacobians:
-            rows.residuals[:] += np.einsum("nk,nk->n", jacobian, changes[sensor][frames])

@@ -1,19 +1,43 @@
-"""The floor, from the people who stand on it."""
+"""The floor, from a LiDAR's scans or from the people who stand on it, and what it says of their bodies."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from sencap.body.skeleton import FLESH
-from sencap.refine.rows import softened
+from sencap.refine.rows import Rows, softened
+from sencap.track.bank import Bank
+
+STANDING = 1.35  # metres from the ankles to the neck
+GIVE, SINKING = 0.012, 0.006  # metres that a joint may be nearer the floor than its flesh is thick, and then the error
 
 
-def floor_from_feet(joints: Sequence[np.ndarray], up: np.ndarray | None) -> np.ndarray:
-    """The plane (4,) under people's joints, each (T, 24, 3). Without a rough `up`, it is how they mostly stand."""
+def find_floor(bank: Bank, joints: Sequence[np.ndarray]) -> tuple[np.ndarray, Literal["scan", "feet"]] | None:
+    """The plane (4,) in the first scans that show it, or else under people's joints, each (T, 24, 3)."""
+    for placement in bank.placements.values():
+        if placement.floor is not None:
+            normal = placement.rotations[0, :, 2]
+            return np.append(normal, -placement.floor - normal @ placement.positions[0]), "scan"
+    if not joints:
+        return None
+    up = np.array([0, 0, 1.0])
+    if bank.placements[0].lens:  # a camera is often tilted, so go by those who stand, if any do
+        spines = np.concatenate([each[:, 12] - each[:, [7, 8]].mean(1) for each in joints]) / STANDING
+        up = 0.03 * up + (spines * spines[:, 2:].clip(0, 1) ** 6).mean(0)
+    return floor_from_feet(joints, up), "feet"
+
+
+def floor_rows(joints: np.ndarray, floor: np.ndarray) -> Rows:
+    """Push `joints` (T, 24, 3) out of the floor, but let go within a few centimetres: the ground may not be flat."""
+    heights = joints @ floor[:3] + floor[3] - FLESH + GIVE
+    weights = (heights < 0) * (softened(heights**2, 0.04) / SINKING) ** 2
+    return Rows.of(np.arange(len(joints))[:, None], np.arange(24), floor[:3], heights, weights)
+
+
+def floor_from_feet(joints: Sequence[np.ndarray], up: np.ndarray) -> np.ndarray:
+    """The plane (4,) under people's joints, each (T, 24, 3), given roughly which way is `up`."""
     everyone = np.concatenate(joints)
-    if up is None:
-        spines = everyone[:, 12] - everyone[:, [7, 8]].mean(1)
-        up = (spines * np.square(spines).sum(1, keepdims=True) ** 2).sum(0)
     normal = up / np.linalg.norm(up)
     across = np.linalg.svd(normal[None])[2][1:]
     everyone = everyone - FLESH[:, None] * normal

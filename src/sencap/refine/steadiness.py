@@ -1,40 +1,26 @@
-"""How a body is expected to move from frame to frame: smoothly, with planted feet, and as far as its steps carry it."""
-
-from dataclasses import dataclass
+"""How a body is expected to move from frame to frame: smoothly, and not at all where it rests on the floor."""
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from sencap.body.rotations import apply
-from sencap.estimate.fusion import FusedPose
-from sencap.refine.banded import difference_bands, times_bands
-from sencap.refine.rows import softened
+from sencap.body.skeleton import FLESH
+from sencap.refine.banded import difference_bands
 from sencap.sensors.timeline import LONGEST_BRIDGE
 
 CALM = 1.5  # metres a second squared that a joint may accelerate by even when it seems still
-T = dict(k=0.6, q=10.0, v=1.0, gate=0.25, floor=0.01, sp=3.0)
-
-
-@dataclass(frozen=True)
-class Steadiness:
-    """A quadratic cost on the joints' positions."""
-
-    bands: np.ndarray  # (3, T, 72), from `difference_bands`
-    drift: np.ndarray  # (T, 72), the part of the gradient that does not depend on them
-
-    def gradient(self, joints: np.ndarray) -> np.ndarray:
-        return times_bands(self.bands, joints.reshape(-1, 72)) - self.drift
+RESTING_HEIGHT, RESTING_SPEED = 0.06, 0.21  # above the body's lowest part, and measured: more makes contact unlikely
+SLIP = 0.03  # metres a second that a planted joint may still move by
 
 
 def steadiness(
-    times: np.ndarray, joints: np.ndarray, roots: np.ndarray, spread: np.ndarray, motion: FusedPose
-) -> Steadiness | None:
-    """Hold each of `joints` (T, 24, 3) as steady as its motion suggests: firmly when still, loosely when lively.
+    times: np.ndarray, joints: np.ndarray, up: np.ndarray, spread: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A quadratic form (3, T, 72) that holds `joints` (T, 24, 3) as steady as their own motion suggests, and how surely
+    each rests on the floor (T, 24).
 
-    `roots` (T, 3, 3) turn the human-centric frame into theirs, and `spread` (T, 3, 3) is their place's covariance.
+    It takes three frames or more. `spread` (T, 3, 3) is the covariance of the body's place. Contact is judged from the measured motion, so nothing is
+    planted on a treadmill, or in the frame of a sensor that moves.
     """
-    if len(times) < 3:
-        return None
     steps = np.diff(times)
     step, joined = np.median(steps), (steps < 1.01 * LONGEST_BRIDGE)[:, None]
     span = max(1, round(0.1 / step))
@@ -43,17 +29,12 @@ def steadiness(
     surge = np.linalg.norm(np.diff(velocity, axis=0), axis=-1) / step
     surge = np.sqrt(uniform_filter1d(surge**2, 5 * span, axis=0, mode="nearest").clip(0))
     slack = CALM + 2 * np.minimum(0.5 * surge, 6 * maximum_filter1d(speed, 3 * span, axis=0)[1:])
-    holds, drift = 1 / (0.15 + 30 * speed**2) ** 2, np.zeros(joints.shape)
-    if True:
-        wanted = np.zeros(velocity.shape)
-        wanted[:, 0] = apply(roots[1:], motion.velocity[1:])
-        play = T["floor"] + T["k"] * motion.speeds[1:, :24] * (1 + T["q"] * motion.speeds[1:, :24])
-        play[:, 0] = T["floor"] + T["v"] * motion.speeds[1:, 24]
-        # What was measured overrules it, as on a treadmill or from a moving sensor, but not a camera's guess of depth.
-        doubt = np.linalg.inv(T["sp"] * spread[1:] + T["gate"] ** 2 * np.eye(3))
-        surprise = (((velocity - wanted) @ doubt) * (velocity - wanted)).sum(-1) / (1 + (play / T["gate"]) ** 2)
-        told = softened(surprise, 1) ** 2 / play**2 * joined
-        pull = told[..., None] * wanted / steps[:, None, None]
-        holds, drift = holds + told, -np.diff(pull, axis=0, prepend=0, append=0)
+
+    heights = joints @ up - FLESH
+    heights -= heights.min(1, keepdims=True)
+    doubt = np.linalg.inv(1.5 * spread[1:] + RESTING_SPEED**2 * np.eye(3))  # a camera's depth says little of speed
+    unrest = ((velocity @ doubt) * velocity).sum(-1) + (np.maximum(heights[1:], heights[:-1]) / RESTING_HEIGHT) ** 2
+    resting, slip = np.exp(-unrest), SLIP + 0.1 * np.sqrt(np.einsum("nii->n", spread[1:]))[:, None]
+    holds = 1 / (0.15 + 30 * speed**2) ** 2 + resting / slip**2
     weights = holds * joined, (joined[1:] & joined[:-1]) / slack**2
-    return Steadiness(difference_bands(times, *(np.repeat(w, 3, 1) for w in weights)), drift.reshape(-1, 72))
+    return difference_bands(times, *(np.repeat(w, 3, 1) for w in weights)), np.vstack([resting[:1], resting])

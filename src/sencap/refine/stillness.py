@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sencap.body.rotations import apply, matrix_to_rotvec
-from sencap.refine.rig_step import changed, solve_change
+from sencap.refine.rig_step import about_sensor, changed, solve_change
 from sencap.track.placement import Placement
 
 STILL = 0.03  # metres at the people. Less than this is the people's own error, soaked up by the sensor's freedom
@@ -19,9 +19,8 @@ def reconsidered(placement: Placement, sums: np.ndarray, times: np.ndarray, pivo
     change = solve_change(sums, replace(placement, moving=True), times)
     free = changed(replace(placement, moving=True), change, pivot)
     # Twists here are a turn and the shift that goes with it at the pivot, where they are most nearly linear.
-    about_sensor = np.tile(np.eye(6), (len(times), 1, 1))
-    about_sensor[:, 3:, :3] = np.cross(np.eye(3), (free.positions - pivot)[:, None]).mT
-    hessians = about_sensor.mT @ sums[:, :6, :6] @ about_sensor
+    levers = about_sensor(free.positions - pivot)
+    hessians = levers.mT @ sums[:, :6, :6] @ levers
     middle = np.searchsorted(np.cumsum(sums[:, 3, 3]), sums[:, 3, 3].sum() / 2)
     turns = free.rotations[middle] @ free.rotations.mT
     twists = np.column_stack(
@@ -35,4 +34,4 @@ def reconsidered(placement: Placement, sums: np.ndarray, times: np.ndarray, pivo
         return free
     still = Placement.fixed(len(times), free.rotations[middle], free.positions[middle])
     still = replace(free, rotations=still.rotations, positions=still.positions, moving=False)
-    return changed(still, np.tile([*about_sensor[middle] @ best, 0, 0], (len(times), 1)), pivot)
+    return changed(still, np.tile([*levers[middle] @ best, 0, 0], (len(times), 1)), pivot)

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sencap.body.rotations import nearest_rotation, rigid_fit
+from sencap.body.rotations import nearest_rotation, rigid_fit, rotvec_to_matrix
 from sencap.estimate.fusion import Fusion, Views
 from sencap.estimate.sighting import Sighting
 from sencap.refine.body_step import Pose, Prior, Shape, Sites, body_step
 from sencap.refine.evidence import keypoint_rows, lidar_joint_rows, surface_rows
+from sencap.refine.floor import floor_rows
 from sencap.refine.rows import KEYPOINT_SITES, VERTEX_SITES, Rows, joint_rows
 from sencap.refine.steadiness import steadiness
 from sencap.sensors.timeline import LONGEST_BRIDGE
@@ -102,6 +103,14 @@ class Subject:
         pose, self.shape = body_step(self.sites, self.pose, self.posture, self.places, Rows.stack(rows), self.prior)
         self.set_pose(pose, surface)
 
+    def shift(self, twists: np.ndarray) -> None:
+        """Move the body as a rigid whole, by a turn about the pelvis and a shift in each frame (T, 6)."""
+        rotations = self.pose.rotations.copy()
+        rotations[:, 0] = rotvec_to_matrix(twists[:, :3]) @ rotations[:, 0]
+        self.set_pose(
+            Pose(rotations, self.pose.trans + twists[:, 3:], self.pose.betas), self.places.shape[1] > VERTEX_SITES
+        )
+
     def evidence(self, slack: float) -> dict[int, Rows]:
         """Each sensor's rows about the present pose."""
         found, surface = {}, self.places.shape[1] > VERTEX_SITES
@@ -131,11 +140,6 @@ class Subject:
             found[view.sensor] = Rows.stack(rows)
         return found
 
-    def pose_rows(self) -> Rows:
-        """The fused joints as evidence of the pose alone: they are laid on the body wherever it now is."""
-        turns, shifts = rigid_fit(self.targets, self.posture.joints, 1 / self.errors**2)
-        return self._network_rows(self.targets @ turns.mT + shifts[:, None], FUSED_TRUST)
-
     def _network_rows(self, targets: np.ndarray, trust: float) -> Rows:
         axes, errors = np.broadcast_to(np.eye(3), (len(targets), 3, 3)), 0.65 * self.errors[..., None]
         return joint_rows(np.arange(len(targets)), self.posture.joints, targets, axes, errors, trust)
@@ -148,9 +152,16 @@ class Subject:
             np.gradient(self.places, self.times, axis=0).astype(np.float32) if len(self.times) > 1 else 0 * self.places
         )
 
-    def smooth_like_the_motion(self) -> None:
-        held = steadiness(self.times, self.posture.joints, self.pose.rotations[:, 0], self.spread, self.fused)
-        self.prior = replace(self.prior, steadiness=held)
+    def steady(self, floor: np.ndarray) -> None:
+        """Decide afresh how steady each joint is, on this floor (4,)."""
+        held = steadiness(self.times, self.posture.joints, floor[:3], self.spread)[0] if len(self.times) > 2 else None
+        self.prior, self.floor = replace(self.prior, steadiness=held), floor
+
+    def other_rows(self) -> list[Rows]:
+        """The floor, and the fused joints as evidence of the pose alone: they are laid on the body wherever it is."""
+        turns, shifts = rigid_fit(self.targets, self.posture.joints, 1 / self.errors**2)
+        fused = self._network_rows(self.targets @ turns.mT + shifts[:, None], FUSED_TRUST)
+        return [fused, floor_rows(self.posture.joints, self.floor)]
 
 
 def _bridged(frames: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ class Placement:
     offset: float = 0.0  # add it to the sensor's times to get the reference's
     moving: bool = False
     lens: Lens | None = None
+    floor: float | None = None  # its z in the sensor's base frame, if the scans show it
     confidence: float = 1.0
     known_pose: bool = False  # given by the user, as are the next two, and so not to be changed
     known_offset: bool = False

@@ -49,6 +49,7 @@ def first_witness(
         Placement.fixed(frames),
         offset=source.offset,
         lens=findings.lens,
+        floor=findings.floor,
         known_pose=known is not None,
         known_offset=bool(given & {source.name, EVERY_SENSOR} if reference else given),
         known_lens=bool(known and known.focal_length),
