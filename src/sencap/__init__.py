@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING, Any
 from sencap.errors import InputError
 
 if TYPE_CHECKING:
+    from sencap.live import Live
     from sencap.pipeline import capture
-    from sencap.records import Person
+    from sencap.records import Moment, Person
     from sencap.result import Result
     from sencap.saved import load
     from sencap.settings import Settings
 
-__all__ = ["InputError", "Person", "Result", "Settings", "capture", "load"]
-_HOMES = {"capture": "pipeline", "load": "saved", "Person": "records", "Result": "result", "Settings": "settings"}
+__all__ = ["InputError", "Live", "Moment", "Person", "Result", "Settings", "capture", "load"]
+_HOMES = {
+    "capture": "pipeline",
+    "load": "saved",
+    "Live": "live",
+    "Moment": "records",
+    "Person": "records",
+    "Result": "result",
+    "Settings": "settings",
+}
 
 
 def __getattr__(name: str) -> Any:

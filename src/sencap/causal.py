@@ -42,8 +42,8 @@ class Causal:
         for index, (sensor, recording) in enumerate(zip(self.stream.sensors, self.timeline.recordings, strict=True)):
             until = now - min(sensor.source.offset, sensor.offset + EARLIER) + 1e-6
             for frame in range(self.taken[index], np.searchsorted(recording.times, until, "right")):
-                if (content := recording.frame(frame)) is not None:
-                    content = content if recording.feet is None else np.hstack([content, recording.feet[frame]])
+                content = recording.frame(frame) if recording.kind == "lidar" else recording.with_feet(frame)
+                if content is not None:
                     sensor.stream.see(recording.times[frame], content)
                 self.taken[index] = frame + 1
 

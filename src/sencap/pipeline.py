@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
+from multiprocessing import parent_process
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,8 @@ def _pieces(timeline: Timeline, settings: Settings) -> Iterator[Result]:
         method = Offline(timeline, sources, estimator, open_sites(), settings, rig)
     else:
         method = Causal(timeline, sources, Stream(estimator, open_sites(), settings, rig))
-    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-    with tqdm(total=len(cores), desc="Capturing", bar_format=layout, disable=None, delay=2, leave=False) as bar:
+    layout, quiet = "{l_bar}{bar}| {elapsed}<{remaining}", True if parent_process() else None  # workers show none
+    with tqdm(total=len(cores), desc="Capturing", bar_format=layout, disable=quiet, delay=2, leave=False) as bar:
         for index, core in enumerate(cores):
             piece = method.piece(core, lambda share: bar.update(min(share, len(cores) - bar.n)))
             reports = []

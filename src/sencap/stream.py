@@ -13,7 +13,8 @@ from sencap.records import Floor, Person, SensorReport
 from sencap.refine.answers import Answers
 from sencap.refine.assemble import assemble
 from sencap.refine.body_step import Pose, Shape, Sites
-from sencap.refine.fit import THOROUGH, Round, fit
+from sencap.refine.fit import Round, fit
+from sencap.refine.stillness import reconsidered
 from sencap.refine.subject import Subject
 from sencap.settings import Settings
 from sencap.track.bank import Bank
@@ -24,11 +25,16 @@ from sencap.track.witness import Rig, Source, Witness, first_lens, first_witness
 
 QUICK_FRAMES, RIG_FRAMES = 3, 10  # in the fit of everyone, and in that of the rig
 QUICK = (Round(2, smooth=True, rig=False), Round(1.2, rig=False))
+RIG, NEW_RIG = (
+    [Round(smooth=True, reconsider=True, stiffen=False)],
+    [Round(2.5, smooth=True), Round(2), Round(1.5), Round()],
+)
 RIG_PEOPLE = 2
 LONGEST_DELAY = 1.0  # seconds for which a frame is still improved; more gains nothing
 LINK_SECONDS, LINK_EVERY, SEARCH_EVERY = 1.5, 0.5, 2.0  # how much history says who is who, and how often that is asked
 PROOF_SECONDS = 2.5  # of shared motion, after which a placed sensor's clock is searched for once
-RIG_MEMORY, SHAPE_MEMORY = 0.97, 0.995  # the share of their certainty that is left after each frame
+RIG_MEMORY, SHAPE_MEMORY = 0.93, 0.995  # the share of their certainty that is left after each frame
+FIRST_CLOCK_STIFFNESS = 1e7  # holds a new sensor's offset, which its first few frames would send astray
 MARGIN = 0.25  # seconds of a sensor's frames either side of a window
 POINTS = 256  # kept for each person and frame, to show
 
@@ -40,14 +46,16 @@ class Snapshot:
     points: list[list[np.ndarray]]
     sensors: list[SensorReport]
     floor: Floor | None
+    thorough: bool = False  # whether this is the second answer for its time
 
 
 @dataclass(eq=False)
-class _Sensor:
+class Sensor:
     source: Source
     stream: SensorStream
     placement: Placement | None = None  # over the stream's times, once it is placed
     reason: str | None = "nobody was found in it"
+    sums: np.ndarray = field(default_factory=lambda: np.zeros((0, 8, 9)))  # its normal equations at each of those times
     placed_at: float = np.inf
     proven: bool = False
     search_at: float = -np.inf  # when it may next be looked for, if it has no place
@@ -69,23 +77,23 @@ class Stream:
     def __init__(self, estimator: Estimator, sites: Sites, settings: Settings, rig: Rig) -> None:
         self.estimator, self.sites, self.settings, self.rig = estimator, sites, settings, rig
         self.delay = min(settings.lookahead or 0, LONGEST_DELAY)
-        self.sensors: list[_Sensor] = []  # the reference first
+        self.sensors: list[Sensor] = []  # the reference first
         self.people: dict[int, _Someone] = {}
         self.identities, self.times, self.linked_at = Identities(), np.zeros(0), -np.inf
         self.linked: set[tuple[int, int]] = set()  # the tracks that there were then, each with its sensor
         self.floor: Floor | None = None
         self.reports: list[SensorReport] = []
 
-    def add(self, source: Source, image_size: tuple[int, int] | None = None) -> SensorStream:
-        """Take on a sensor; the first is the reference. Its frames go to the stream that is returned."""
+    def add(self, source: Source, image_size: tuple[int, int] | None = None) -> Sensor:
+        """Take on a sensor; the first is the reference. Its frames go to its own `stream`."""
         lens_for = partial(first_lens, source.name, size=image_size, settings=self.settings, rig=self.rig)
         stream = (
             LidarStream(source.sensor, self.estimator, self.settings.max_range)
             if source.kind == "lidar"
             else CameraStream(source.sensor, self.estimator, lens_for)
         )
-        self.sensors.append(_Sensor(source, stream))
-        return stream
+        self.sensors.append(Sensor(source, stream))
+        return self.sensors[-1]
 
     def answer(self, time: float) -> Iterator[Snapshot]:
         """Everyone at a time later than the last. First comes a quick answer, if anybody is known; then a better one.
@@ -100,11 +108,11 @@ class Stream:
         answers = {who: answer for who, answer in answers.items() if who in self.people}
         guides = sorted(self.people, key=lambda who: -len(self.people[who].tracks))[:RIG_PEOPLE]
         guides = [who for who in guides if len(self.people[who].tracks) > 1]
-        answers |= self._fit(guides, RIG_FRAMES, THOROUGH if placed else [Round(smooth=True, reconsider=True)])
+        answers |= self._fit(guides, RIG_FRAMES, NEW_RIG if placed else RIG)
         answers |= self._fit([who for who in self.people if who not in answers], QUICK_FRAMES, QUICK)
         report = Answers(self._bank(len(self.times)), self._witnesses(0))
         self.reports = [report.sensor(sensor.source.sensor, sensor.reason) for sensor in self.sensors]
-        yield self._snapshot(answers)
+        yield replace(self._snapshot(answers), thorough=True)
 
     def _snapshot(self, answers: dict[int, tuple[Person, list[np.ndarray]]]) -> Snapshot:
         people, points = ([answers[who][part] for who in sorted(answers)] for part in (0, 1))
@@ -119,6 +127,9 @@ class Stream:
             if (placement := sensor.placement) is None:
                 continue
             sensor.placement = new = placement.at(np.append(kept, -1))
+            sensor.sums = np.vstack([sensor.sums[kept], np.zeros((1, 8, 9))])
+            if sensor.source.sensor and not new.known_pose and time < sensor.placed_at + PROOF_SECONDS:
+                sensor.placement = replace(new, moving=len(self.times) > 2)  # until it has had time to prove still
             if placement.moving and len(old) > 3:
                 share = min((time - old[-1]) / (old[-1] - old[-3]), 2)
                 turn = matrix_to_rotvec(placement.rotations[-1] @ placement.rotations[-3].T)
@@ -141,6 +152,9 @@ class Stream:
                     old.rotations[:earlier],
                     old.positions[:earlier],
                 )
+            if old is None or not new.settled:
+                self.sensors[index].sums = np.zeros((len(self.times), 8, 9))
+                placement = replace(placement, held=np.diag([0] * 7 + [FIRST_CLOCK_STIFFNESS]))
             self.sensors[index].placement = replace(placement, settled=self.settings.refine or not new.moving)
 
     def _witnesses(self, frames: int) -> list[Witness]:
@@ -197,6 +211,10 @@ class Stream:
             else:
                 sensor.placed_at, sensor.proven = min(sensor.placed_at, now), sensor.proven or sensor in doubted
         paths = bank.paths()
+        for sensor in others if paths else ():
+            if sensor.placement and sensor.placement.moving and now >= sensor.placed_at + PROOF_SECONDS:
+                pivot = paths[0].skeletons.centres[-1]
+                sensor.placement = reconsidered(sensor.placement, sensor.sums, self.times, pivot) or sensor.placement
         self._name(bank, self.identities.name(paths, bank.times[-1]))
         if self.floor is None or self.floor.source == "feet":
             self.floor = Answers(bank, witnesses).floor([path.skeletons.joints for path in paths]) or self.floor
@@ -232,6 +250,7 @@ class Stream:
                 for index, placement in bank.placements.items():
                     held = RIG_MEMORY * placement.held + evidence.sums[index][0, :, :8]
                     bank.placements[index] = replace(placement, held=held)
+                    self.sensors[index].sums[-len(bank.times) :, :, :8] = evidence.sums[index][..., :8]
                 self._keep(bank)
         answers, found = Answers(bank, self._witnesses(0)), {}
         for who, subject in subjects.items():

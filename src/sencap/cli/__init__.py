@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sencap.cli import capture, export, inspect, simulate, train, view
+from sencap.cli import capture, export, inspect, live, simulate, train, view
 from sencap.errors import InputError
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ for command in (
     inspect.inspect,
     view.view,
     export.export,
+    live.live,
+    capture.batch,
     simulate.simulate,
     train.train,
 ):
@@ -29,7 +31,6 @@ for command in (
 def main() -> None:
     try:
         app()
-    except InputError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except (InputError, OSError) as error:
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        sys.exit(" ".join([f"error: {cause}", *getattr(error, "__notes__", ())]))

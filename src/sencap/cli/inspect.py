@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, echo
 
-from sencap.cli.capture import Fps, ImageSize, Inputs, Layout, Sensors, Units, Up, input_settings
+from sencap.cli.options import READING, Inputs, with_settings
 from sencap.settings import Settings
 
 if TYPE_CHECKING:
@@ -15,21 +15,18 @@ if TYPE_CHECKING:
 MOST_PROBLEMS = 10  # shown for a sensor; --json has them all
 
 
+@with_settings(*READING)
 def inspect(
     inputs: Inputs,
     as_json: Annotated[bool, Option("--json", help="Print a list with one object for each sensor.")] = False,
     every_frame: Annotated[bool, Option("--all", help="Read every frame, to find the damaged ones.")] = False,
-    fps: Fps = None,
-    image_size: ImageSize = None,
-    units: Units = None,
-    up: Up = None,
-    layout: Layout = None,
-    sensors: Sensors = None,
+    *,
+    options: dict[str, Any],
 ) -> None:
     """Say what is in recordings: sensors, frames, rates, extents and problems. Example: sencap inspect roof.mcap"""
     from sencap.sensors.describe import describe
 
-    found = describe(inputs, Settings(**input_settings(fps, image_size, units, up, layout, sensors)), every_frame)
+    found = describe(inputs, Settings(**options), every_frame)
     echo(json.dumps(list(map(asdict, found)), indent=1) if as_json else "\n".join(map(_text, found)))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from sencap.cli.capture import Overwrite
+from sencap.cli.options import Overwrite
 from sencap.cli.summary import summarise
 
 Seed = Annotated[int, Option(min=0, help="Another seed gives another scene.")]

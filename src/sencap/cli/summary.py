@@ -26,6 +26,8 @@ def summarise(result: "Result", out: Path) -> None:
         print(describe_sensor(sensor, sensor is result.sensors[0]))
         for line in _first([f"skipped {printable(cause)}" for cause in sensor.skipped], MOST_SKIPPED):
             print(line, file=sys.stderr)
+        for note in sensor.notes:
+            print(printable(f"note: {note}"), file=sys.stderr)
     for line in _first([describe_person(person, result.body) for person in result.people], MOST_PEOPLE):
         print(line)
     if not result.finished:

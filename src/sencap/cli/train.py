@@ -41,5 +41,7 @@ def train(
         workers=workers,
         seed=seed,
     )
+    if not last:  # one of torchrun's other processes
+        return
     print(f"{last['steps']} steps. Validation errors, on simulated sensors: {last['validation']}")
     print(f"Use the weights with: sencap capture --weights {out} ...")

@@ -9,13 +9,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 Folder = Annotated[Path, Argument(help="A folder that `sencap capture` wrote.")]
+Port = Annotated[int, Option(min=0, max=65535, help="Of the viewer. If it is taken, the next free one is used.")]
+Browser = Annotated[bool, Option(help="Open the viewer's page in a web browser.")]
 
 
-def view(
-    folder: Folder,
-    port: Annotated[int, Option(min=0, max=65535, help="If it is taken, the next free one is used.")] = 8080,
-    browser: Annotated[bool, Option(help="Open the page in a web browser.")] = True,
-) -> None:
+def open_browser(url: str, wanted: bool) -> None:
+    if wanted:  # in a thread, because a text browser would not return
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def view(folder: Folder, port: Port = 8080, browser: Browser = True) -> None:
     """Watch a result in the browser: points, bodies, trajectories and sensors. It is served to this machine only."""
     from sencap.export.display import Display
     from sencap.export.player import Player
@@ -27,6 +30,5 @@ def view(
         print(
             f"Showing {'the' if result.finished else 'an unfinished'} result at {display.url} until Ctrl-C.", flush=True
         )
-        if browser:  # in a thread, because a text browser would not return
-            threading.Thread(target=webbrowser.open, args=[display.url], daemon=True).start()
+        open_browser(display.url, browser)
         player.run(threading.Event())

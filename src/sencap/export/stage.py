@@ -35,11 +35,12 @@ class Stage:
 
     @classmethod
     def of(cls, people: Sequence[Person], sensors: Sequence[SensorReport], floor: Floor | None, rate: float) -> "Stage":
-        if floor is None and people:
-            *normal, offset = floor_from_feet([person.joints for person in people], None)
+        up = [0.0, -1.0, 0.0] if sensors and sensors[0].kind == "camera" else [0.0, 0.0, 1.0]
+        if floor is None:
+            *normal, offset = (
+                floor_from_feet([person.joints for person in people], np.array(up)) if people else (*up, 0)
+            )
             floor = Floor(normal, offset, "feet")
-        elif floor is None and sensors[0].kind == "camera":
-            floor = Floor([0.0, -1.0, 0.0], 0.0, "feet")  # nothing says where it is, but y is down
         places = [person.joints[:, 0].mean(0) for person in people] or list(sensor_poses(sensors)[:, :3, 3])
         start = min((float(person.times[0]) for person in people), default=0.0)
         end = max((float(person.times[-1]) for person in people), default=0.0)

@@ -43,6 +43,7 @@ class Detector(nn.Module):
 
 
 class DetectorTask:
+    name = "detector"
     files = ("detector.onnx",)
 
     def __init__(self, body: Body) -> None:

@@ -16,6 +16,7 @@ from sencap.simulate.library import Library
 
 
 class PoseTask:
+    name = "pose"
     files = ("lidar.onnx", "camera.onnx", "fusion.onnx")
 
     def __init__(self, recipe: Recipe, body: Body) -> None:

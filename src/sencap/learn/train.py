@@ -1,6 +1,7 @@
 """A training run: a time budget, simulation in the background, validation, checkpoints and export."""
 
 import json
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ from sencap.learn.detector import DetectorTask
 from sencap.learn.export import import_weights
 from sencap.learn.pose import PoseTask
 from sencap.learn.recipe import Recipe
+from sencap.learn.team import joined_team
 from sencap.learn.trainer import Errors, Task, Trainer
 from sencap.simulate.library import Library, hold_out, load_clips
 
@@ -29,11 +31,11 @@ MOST_WORKERS = 8  # more would make a batch larger than helps
 class Steps(Dataset):
     """Item n is a batch for each worker at step n, and the processor seconds that simulating them took."""
 
-    def __init__(self, task: Task, library: Library | None, workers: int, seed: int) -> None:
-        self.task, self.library, self.workers, self.seed = task, library, workers, seed
+    def __init__(self, task: Task, library: Library | None, workers: int, seed: int, rank: int) -> None:
+        self.task, self.library, self.workers, self.seed, self.rank = task, library, workers, seed, rank
 
     def __getitem__(self, step: int) -> tuple[list[Any], float]:
-        start, rng = time.thread_time(), np.random.default_rng([self.seed, step, 1])
+        start, rng = time.thread_time(), np.random.default_rng([self.seed, step, 1, self.rank])
         plans = [np.random.default_rng([self.seed, step, 2]) for _ in range(self.workers)]
         return [self.task.batch(self.library, rng, plan) for plan in plans], time.thread_time() - start
 
@@ -52,20 +54,21 @@ def train(
 ) -> dict[str, Any]:
     """Train the pose network, or the `detector`, until the run in `out` has had `minutes` in all.
 
-    A new run starts from `weights` if they are given. Returns the last line of the run's log.
+    A new run starts from `weights` if they are given. Returns the last line of the run's log, which under torchrun is
+    empty for all processes but the first.
     """
     if device not in (None, "cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
         raise InputError(f"device {device!r} is not available; use cpu, or cuda with a GPU and PyTorch's CUDA build")
-    place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    cores = torch.get_num_threads()
-    workers = workers or min(cores, MOST_WORKERS)
-    library, held_out = (
-        Library(clips) if clips else None for clips in hold_out(load_clips(motions) if motions else [])
-    )
-    torch.manual_seed(seed)
-    task: Task = DetectorTask(open_body()) if detector else PoseTask(recipe, open_body())
-    trainer, name = Trainer(task, recipe, place), "detector" if detector else "pose"
-    checkpoint, log = out / f"{name}.pt", out / f"{name}.jsonl"
+    with joined_team(device or ("cuda" if torch.cuda.is_available() else "cpu")) as team:
+        torch.manual_seed(seed)
+        task: Task = DetectorTask(open_body()) if detector else PoseTask(recipe, open_body())
+        trainer = Trainer(task, recipe, team)
+        _start(trainer, out, weights, minutes)
+        return _run(trainer, out, minutes, motions, workers, seed)
+
+
+def _start(trainer: Trainer, out: Path, weights: Path | None, minutes: float) -> None:
+    task, checkpoint = trainer.task, out / f"{trainer.task.name}.pt"
     if checkpoint.exists():
         trainer.resume(checkpoint)
     elif (out / task.files[0]).exists():
@@ -76,11 +79,27 @@ def train(
         import_weights(task.network, [weights / file for file in task.files])
     if trainer.seconds >= 60 * minutes:
         raise InputError(f"{out}: this run has had {trainer.seconds / 60:.1f} minutes; give more --minutes to go on")
+    if trainer.team.first_says(trainer.steps) != trainer.steps:
+        raise InputError(f"{checkpoint}: differs between the machines; put the run on a disk that they share")
+
+
+def _run(
+    trainer: Trainer, out: Path, minutes: float, motions: Path | None, workers: int | None, seed: int
+) -> dict[str, Any]:
+    task, team, threads = trainer.task, trainer.team, torch.get_num_threads()
+    # torchrun leaves each process one thread, so share out the machine's cores afresh.
+    cores = threads if team.size == 1 else max(1, (os.cpu_count() or 1) // int(os.environ["LOCAL_WORLD_SIZE"]))
+    workers = workers or min(cores, MOST_WORKERS)
+    library, held_out = (
+        Library(clips) if clips else None for clips in hold_out(load_clips(motions) if motions else [])
+    )
     out.mkdir(parents=True, exist_ok=True)
     validation = task.validation(held_out, np.random.default_rng(0))
 
     def record(recent: list[Errors]) -> dict[str, Any]:
-        trainer.save(checkpoint)
+        if team.rank:
+            return {}
+        trainer.save(out / f"{task.name}.pt")
         task.export(out)
         line = {
             "steps": trainer.steps,
@@ -89,20 +108,27 @@ def train(
             "training": _mean(recent),
             "validation": _mean([trainer.validate(batch) for batch in validation]),
         }
-        with log.open("a") as file:
+        with (out / f"{task.name}.jsonl").open("a") as file:
             print(json.dumps(line), file=file)
         return line
 
-    loaders = max(1, cores // 3 if place.type == "cpu" else cores - 1)
+    loaders = max(1, cores // 3 if team.device.type == "cpu" else cores - 1)
     steps = DataLoader(
-        Steps(task, library, workers, seed), None, sampler=range(trainer.steps, 10**9), num_workers=loaders
+        Steps(task, library, workers, seed, team.rank), None, sampler=range(trainer.steps, 10**9), num_workers=loaders
     )
-    bar = tqdm(total=round(60 * minutes), initial=round(trainer.seconds), unit="s", desc="Training", disable=None)
+    bar = tqdm(
+        total=round(60 * minutes),
+        initial=round(trainer.seconds),
+        unit="s",
+        desc="Training",
+        disable=team.rank > 0 or None,
+    )
     with threadpool_limits(1), ThreadPoolExecutor(workers, initializer=_one_core) as pool, bar:
         start, saved, recent = time.perf_counter() - trainer.seconds, trainer.seconds, []
         for batches, simulating in steps:
             recent += trainer.step(pool, batches, trainer.seconds / (60 * minutes))
-            trainer.seconds, trainer.simulating = time.perf_counter() - start, trainer.simulating + simulating / workers
+            trainer.seconds = team.first_says(time.perf_counter() - start)
+            trainer.simulating += simulating / workers
             bar.set_postfix(_mean(recent[-50:]), refresh=False)
             bar.update(round(min(trainer.seconds, 60 * minutes)) - bar.n)
             if trainer.seconds >= 60 * minutes:
@@ -111,7 +137,7 @@ def train(
                 record(recent)
                 saved, recent = trainer.seconds, []
         line = record(recent)
-    torch.set_num_threads(cores)
+    torch.set_num_threads(threads)
     return line
 
 

@@ -23,6 +23,7 @@ class Round:
     slack: float = 1.0  # by how much the limit for outliers is widened
     smooth: bool = False  # whether to decide afresh how steady each joint is
     reconsider: bool = False  # and which sensors move
+    stiffen: bool = True  # false where the frames are too few to prove that one is still
     rig: bool = True  # whether the sensors are stepped too
 
 
@@ -41,7 +42,7 @@ def fit(bank: Bank, subjects: Sequence[Subject], rounds: Sequence[Round] = THORO
                 subject.steady(floor[0])
         evidence = Evidence.gather(bank, subjects, turn.slack, has_rig and turn.rig)
         if has_rig and turn.rig:
-            if turn.reconsider and evidence.reconsider():
+            if turn.reconsider and evidence.reconsider(turn.stiffen):
                 evidence = Evidence.gather(bank, subjects, turn.slack, True)
             evidence.adjust_rig()
         for subject, rows in zip(subjects, evidence.rows, strict=True):
@@ -99,9 +100,9 @@ class Evidence:
                 )
         return round(float(np.median(everything)), 4) if len(everything := np.concatenate(misses)) else None
 
-    def reconsider(self) -> bool:
+    def reconsider(self, stiffen: bool) -> bool:
         """Free the sensors that prove to move and stiffen those that prove still; true if there were any."""
-        others = list(self.bank.placements.items())[1:]
+        others = [(s, old) for s, old in self.bank.placements.items() if s != REFERENCE and (stiffen or not old.moving)]
         switched = {
             s: new for s, old in others if (new := reconsidered(old, self.sums[s], self.bank.times, self.pivot))
         }

@@ -16,6 +16,7 @@ from sencap.sensors.timeline import LONGEST_BRIDGE
 from sencap.track.bank import Bank
 
 FUSED_TRUST, SHAPE_TRUST = 0.12, 0.3  # in the network's joints once there is other evidence, and in its shape
+SHAPE_FLOOR = 10.0  # keeps the shape of a frame or two from bending to fit a wrong pose
 # Radians by which each joint may stray from the network's rotation, about its own axes.
 FREEDOM = np.full((24, 3), 0.1)
 FREEDOM[0], FREEDOM[[1, 2]], FREEDOM[[7, 8, 12, 15, 20, 21]], FREEDOM[[16, 17]] = 1.0, (0.3, 0.2, 0.25), 0.17, 0.35
@@ -54,7 +55,7 @@ class Subject:
         self.spread = filled(consensus.spread)
         betas = self.fused.betas[self.observed].mean(0)
         weight = len(joints) * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1)
-        self.shape = Shape(betas, SHAPE_TRUST * weight * np.eye(10))
+        self.shape = Shape(betas, (SHAPE_FLOOR + SHAPE_TRUST * weight) * np.eye(10))
         self.pose = Pose(rotations, self.targets[:, 0] - sites.body.joints.at(betas)[0], betas)
         self.prior = Prior(rotations, np.tile(0.5 / FREEDOM**2, (len(self.times), 1, 1)), self.shape)
         self.fitted = False

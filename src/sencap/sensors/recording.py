@@ -55,6 +55,10 @@ class Recording:
                 raise
             return None
 
+    def with_feet(self, index: int) -> np.ndarray:
+        """A camera's people (N, 17, 3), or (N, 23, 3) if it has their foot points."""
+        return self.frames[index] if self.feet is None else np.hstack([self.frames[index], self.feet[index]])
+
     def between(self, start: float, end: float) -> "Recording":
         first, last = np.searchsorted(self.times, [start - 1e-6, end + 1e-6])
         feet = None if self.feet is None else self.feet[first:last]

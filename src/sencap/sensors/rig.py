@@ -16,7 +16,7 @@ class KnownSensor:
     image_size: tuple[int, int] | None
 
 
-def read_rig(path: Path, reference: str) -> dict[str, KnownSensor]:
+def read_rig(path: Path, reference: str | None) -> dict[str, KnownSensor]:
     """The fixed sensors that have a pose, by name. Clock offsets differ between recordings, and are not read."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
@@ -35,6 +35,6 @@ def read_rig(path: Path, reference: str) -> dict[str, KnownSensor]:
         raise InputError(
             f"{path}: not a rig with 'sensors', each with a name and a 4x4 reference_from_sensor ({error})"
         ) from error
-    if reference not in known:
-        raise InputError(f"{path}: has no fixed pose for the reference sensor, {reference!r}")
+    if not known or reference not in (*known, None):
+        raise InputError(f"{path}: has no fixed pose for the reference sensor{f', {reference!r}' if reference else ''}")
     return known

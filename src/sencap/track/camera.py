@@ -83,8 +83,7 @@ class CameraWatcher:
         part, follower, sightings = self.recording.between(start, end), CameraFollower(), []
         tracks: dict[int, CameraTrack] = {}
         for index, time in enumerate(part.times.tolist()):
-            people = part.frames[index] if part.feet is None else np.hstack([part.frames[index], part.feet[index]])
-            tracks |= {track.id: track for track in follower.advance(time, self.interval, people)}
+            tracks |= {track.id: track for track in follower.advance(time, self.interval, part.with_feet(index))}
         even = part.even_times(LONGEST_GAP) if tracks else part.times
         for track in tracks.values():
             if len(track.seen) >= min(SHORTEST_TRACK / self.interval, len(self.recording.times) / 2):

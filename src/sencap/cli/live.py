@@ -1,0 +1,114 @@
+"""`sencap live`."""
+
+import contextlib
+import json
+import sys
+import threading
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sencap.cli.options import EVERYTHING, INPUTS, with_settings
+from sencap.cli.view import Browser, Port, open_browser
+from sencap.errors import InputError
+from sencap.settings import Settings
+
+if TYPE_CHECKING:
+    from sencap.export.display import Display
+    from sencap.stream import Snapshot
+
+TRAIL_FRAMES = 40
+
+
+@with_settings(*(name for name in EVERYTHING if name not in ("rate", "lookahead")))
+def live(
+    inputs: Annotated[list[Path] | None, Argument(help=f"To replay. {INPUTS}")] = None,
+    udp: Annotated[
+        list[str] | None,
+        Option(metavar="[HOST:]PORT", help="Listen to a Velodyne. Without a host, only this machine can send."),
+    ] = None,
+    speed: Annotated[float, Option(min=0.01, help="Of a replay; 1 is its own pace.")] = 1,
+    view: Annotated[bool, Option("--view", help="Show it in the browser.")] = False,
+    port: Port = 8080,
+    browser: Browser = True,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Print everyone's present pose as JSON lines, until Ctrl-C. Example: sencap live --udp 0.0.0.0:2368 --view"""
+    from sencap.export.display import Display
+    from sencap.export.summary import describe_sensor, printable
+    from sencap.feeds import listen, open_port, replay
+    from sencap.live import OPTIONS, Live
+    from sencap.sensors.discover import open_recordings
+    from sencap.sensors.timeline import make_timeline
+
+    if bool(inputs) == bool(udp):
+        raise InputError("give either recordings to replay, or --udp PORT to listen on")
+    settings, stop, chosen = Settings(**options), threading.Event(), {name: options[name] for name in OPTIONS}
+    with contextlib.ExitStack() as stack:
+        display = stack.enter_context(Display(port=port)) if view else None
+        if inputs:
+            timeline = make_timeline(open_recordings(inputs, settings), settings)
+            chosen["image_size"] = {each.name: each.image_size for each in timeline.recordings if each.image_size}
+            source = Live(reference=timeline.recordings[0].name, **chosen)
+            feed = partial(replay, source, timeline, speed, stop)
+        else:
+            source, listeners = Live(**chosen), [stack.enter_context(open_port(address)) for address in udp or ()]
+            feed = partial(listen, source, listeners, stop)
+            _say(f"Listening on {', '.join('{}:{}'.format(*each.getsockname()) for each in listeners)}.")
+        if display:
+            _say(f"Showing it at {display.url}.")
+            open_browser(display.url, browser)
+        feeding = stack.enter_context(ThreadPoolExecutor(1)).submit(feed)
+        feeding.add_done_callback(lambda _: (source.close(), stop.set()))
+        stack.callback(stop.set)
+        shown: float = float("-inf")
+        trails: dict[int, deque[Any]] = {}
+        with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
+            while True:
+                ended, snapshot = stop.is_set(), source.snapshot(after=shown)
+                if snapshot.time not in (shown, float("-inf")):
+                    print(_line(snapshot), flush=True)
+                    trails = _show(display, snapshot, trails) if display else trails
+                shown = snapshot.time
+                if ended:
+                    break
+    feeding.result()
+    for index, sensor in enumerate(source.snapshot().sensors):
+        _say(describe_sensor(sensor, index == 0) + printable(f"; {source.dropped[sensor.name]} dropped"))
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _line(snapshot: "Snapshot") -> str:
+    from sencap.records import Moment
+
+    arrays = ("joints", "pose", "trans", "betas", "joint_error")
+    people = [
+        {"id": now.id, "sensors": now.sensors} | {name: getattr(now, name).round(4).tolist() for name in arrays}
+        for now in map(Moment.last_of, snapshot.people)
+    ]
+    return json.dumps({"time": snapshot.time, "people": people})
+
+
+def _show(display: "Display", snapshot: "Snapshot", trails: dict[int, deque[Any]]) -> dict[int, deque[Any]]:
+    """Returns where each person has lately been."""
+    import numpy as np
+
+    from sencap.export.display import Figure
+    from sencap.export.stage import level_with
+
+    trails = {person.id: trails.get(person.id) or deque(maxlen=TRAIL_FRAMES) for person in snapshot.people}
+    figures = []
+    for person in snapshot.people:
+        trails[person.id].append(person.joints[-1, 0])
+        figures.append(Figure(person.id, person.poses[-1], person.trans[-1], person.betas, np.array(trails[person.id])))
+    display.level = level_with(snapshot.floor)
+    display.show(figures, [clouds[-1] for clouds in snapshot.points], snapshot.sensors)
+    return trails
