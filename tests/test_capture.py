@@ -117,7 +117,8 @@ def test_another_sensor_carries_on_while_the_reference_is_blind(tmp_path, actor)
     assert result.people[0].observed.all() and scored(result, actor, stand(0)).world_error < 0.06
 
 
-def test_a_late_and_moving_sensor_is_followed(tmp_path, actor):
+def test_a_late_and_moving_sensor_is_followed(tmp_path):
+    actor = performer(3, "standing")
     front, side = (
         record_lidar(tmp_path / "a", actor, stand(0)),
         record_lidar(tmp_path / "b", actor, stand(2, speed=1.5), first=7),

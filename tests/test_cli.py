@@ -54,7 +54,7 @@ def test_a_simulated_scene_captures_with_the_command_that_it_prints(tmp_path):
         ("capture empty", "empty: the folder is empty"),
         ("capture broken.pcd", "broken.pcd: cannot be read"),
         ("capture broken.bin", "broken.bin: cannot be read"),
-        ("capture broken.json", "broken.json: not valid JSON"),
+        ("capture broken.json", "broken.json: cannot be read"),
         ("capture broken.pcd --fps fast", "--fps fast"),
         ("capture broken.pcd --fps 0", "fps must be a number"),
         ("capture broken.pcd --weights empty", "empty: no model.json"),

@@ -1,4 +1,8 @@
 import json
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +11,8 @@ import torch
 from recordings import performer, record_lidar, stand
 
 import sencap
-from sencap.estimate.inputs import lidar_input
-from sencap.estimate.network import SHIPPED_WEIGHTS, load_weights
+from sencap.body.model import open_body
+from sencap.estimate.network import SHIPPED_WEIGHTS, Memory, load_weights
 from sencap.learn import losses
 from sencap.learn.batches import Simulator
 from sencap.learn.detector import DetectorTask
@@ -18,10 +22,11 @@ from sencap.learn.network import Network
 from sencap.learn.pose import PoseTask
 from sencap.learn.recipe import load_recipe, parse_recipe
 from sencap.learn.soap import Soap
+from sencap.learn.team import Team
 from sencap.learn.train import train
+from sencap.learn.trainer import Trainer
 
 SMALL = {"width": 32, "memory": 16, "encoder": [16, 32]}
-TIMES = np.arange(8) / 10
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +43,22 @@ def shipped():
     return network.requires_grad_(False)
 
 
+def in_chunks(graph, frames, constants, chunk):
+    memory = Memory()
+    parts = [
+        graph.step({k: x[at : at + chunk] for k, x in frames.items()}, constants, memory) for at in range(0, 8, chunk)
+    ]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def test_the_shipped_weights_are_small():
     assert sum(file.stat().st_size for file in SHIPPED_WEIGHTS.iterdir()) < 15e6
 
 
 @pytest.mark.parametrize("name", ["default", "paper"])
-@pytest.mark.parametrize(("lookahead", "chunk"), [(None, None), (0, 1), (0.3, 4)])
+@pytest.mark.parametrize("chunk", [8, 1, 4])
 @torch.no_grad()
-def test_onnx_agrees_with_pytorch(tmp_path_factory, batch, shipped, name, lookahead, chunk):
+def test_onnx_agrees_with_pytorch(tmp_path_factory, batch, shipped, name, chunk):
     torch.manual_seed(0)
     network, folder = (
         shipped if name == "default" else Network(load_recipe(name).network),
@@ -59,10 +72,8 @@ def test_onnx_agrees_with_pytorch(tmp_path_factory, batch, shipped, name, lookah
     cues, keypoints = batch.lidars["cues"][:1], batch.cameras["keypoints"][:1]
     sights = network.lidar(points, cues, torch.ones(3), Time(chunk)), network.camera(keypoints, Time(chunk))
     answers = (
-        weights.lidar.sequence(
-            {"points": points[0].numpy(), "cues": cues[0].numpy()}, {"gates": gates}, TIMES, lookahead
-        ),
-        weights.camera.sequence({"keypoints": keypoints[0].numpy()}, {}, TIMES, lookahead),
+        in_chunks(weights.lidar, {"points": points[0].numpy(), "cues": cues[0].numpy()}, {"gates": gates}, chunk),
+        in_chunks(weights.camera, {"keypoints": keypoints[0].numpy()}, {}, chunk),
     )
     for sight, answer in zip(sights, answers, strict=True):
         np.testing.assert_allclose(answer["joints"], sight.joints[-1][0], atol=2e-4)
@@ -74,8 +85,8 @@ def test_onnx_agrees_with_pytorch(tmp_path_factory, batch, shipped, name, lookah
     present, is_lidar = torch.rand(1, 8, 3).round(), torch.tensor([[1.0, 0, 1]])
     fused = network.fusion(tokens, human, errors, present, is_lidar, Time(chunk))
     frames = {"tokens": tokens, "human": human, "spread": errors.exp(), "present": present}
-    answer = weights.fusion.sequence(
-        {key: x[0].numpy() for key, x in frames.items()}, {"is_lidar": is_lidar.numpy()}, TIMES, lookahead
+    answer = in_chunks(
+        weights.fusion, {key: x[0].numpy() for key, x in frames.items()}, {"is_lidar": is_lidar.numpy()}, chunk
     )
     np.testing.assert_allclose(answer["rotations"], six_to_matrix(fused.pose)[0], atol=1e-3)
     np.testing.assert_allclose(answer["betas"], fused.betas[0], atol=1e-3)
@@ -89,19 +100,6 @@ def test_the_detector_agrees_with_its_export(body, rng):
     answer = load_weights().detector({key: crops[key].numpy() for key in ("points", "cues")})["answer"]
     np.testing.assert_allclose(answer, task.network(crops["points"], crops["cues"]), atol=1e-3)
     assert np.mean((answer[:, 0] > 0) == crops["person"].numpy()) > 0.85
-
-
-@pytest.mark.parametrize(("lookahead", "safe"), [(0, 5), (0.1, 4), (None, 0)])
-def test_later_scans_reach_back_no_further_than_the_lookahead(rng, lookahead, safe):
-    clouds = [rng.normal((6, 0, 0), (0.1, 0.2, 0.5), (300, 3)) for _ in TIMES]
-
-    def joints(clouds):
-        shown = lidar_input(clouds, TIMES, 256, np.full(8, np.nan))
-        frames = {"points": shown.points, "cues": shown.cues}
-        return load_weights().lidar.sequence(frames, {"gates": np.arange(5) < 3}, TIMES, lookahead)["joints"]
-
-    changed = (joints(clouds) != joints(clouds[:5] + [cloud * (1, 2, 1) for cloud in clouds[5:]])).any((1, 2))
-    assert changed.tolist() == [False] * safe + [True] * (8 - safe)
 
 
 @pytest.mark.parametrize("fusion", ["attention", "linear", "sum"])
@@ -195,3 +193,37 @@ def test_a_run_resumes_and_its_weights_capture(tmp_path):
 def test_the_shipped_weights_can_be_trained_further(tmp_path):
     recipe = parse_recipe({"training": {"frames": 16, "windows": [8]}})
     assert train(recipe, tmp_path, minutes=0.01, weights=SHIPPED_WEIGHTS)["validation"]["lidar"] < 0.2
+
+
+def test_two_processes_under_torchrun_train_one_network(tmp_path):
+    (tmp_path / "small.toml").write_text("[network]\nwidth = 32\nmemory = 16\n[training]\nframes = 8\nwindows = [8]")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    words = f"{launch} -m sencap train --recipe small.toml --minutes 0.05 -o run".split()
+    done = subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    (line,) = (tmp_path / "run" / "pose.jsonl").read_text().splitlines()
+    assert done.stdout.count("Validation errors") == 1 and json.loads(line)["steps"] > 0
+
+
+def _step_in_a_team(rank, store, results):
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    results[rank].copy_(_stepped(Team(torch.device("cpu"), rank, 2), [rank]))
+    torch.distributed.destroy_process_group()
+
+
+def _stepped(team, seeds):
+    torch.manual_seed(0)
+    recipe = parse_recipe({"network": SMALL, "training": {"frames": 16, "windows": [8], "rigs": [[1, 1]]}})
+    trainer = Trainer(PoseTask(recipe, open_body()), recipe, team)
+    batches = [trainer.task.batch(None, *[np.random.default_rng(seed)] * 2) for seed in seeds]
+    with ThreadPoolExecutor(1) as pool:
+        trainer.step(pool, batches, 0)
+    return torch.tensor(trainer.typical_norm)
+
+
+def test_a_team_takes_the_gradient_of_everybody_s_batches(tmp_path):
+    results = torch.zeros(2).share_memory_()
+    torch.multiprocessing.spawn(_step_in_a_team, (tmp_path / "store", results), 2)
+    assert results.tolist() == pytest.approx([float(_stepped(Team(torch.device("cpu")), [0, 1]))] * 2, rel=0.01)

@@ -229,7 +229,7 @@ def test_joining_gives_each_person_one_shape_and_keeps_their_path(result, body):
     late = replace(late, people=[replace(person, betas=person.betas + 0.4) for person in late.people])
     person = join([early, late]).people[0]
     np.testing.assert_allclose(person.betas, result.people[0].betas + 0.2, atol=0.01)
-    np.testing.assert_allclose(person.joints[:, 0], result.people[0].joints[:, 0], atol=1e-9)
+    np.testing.assert_allclose(person.joints.mean(1), result.people[0].joints.mean(1), atol=1e-9)
     posture = body.posture(rotvec_to_matrix(person.poses.reshape(-1, 24, 3)), person.trans, person.betas)
     np.testing.assert_allclose(person.joints, posture.joints, atol=1e-9)
     np.testing.assert_allclose(person.keypoints, body.keypoints.posed(person.betas, posture), atol=1e-5)

@@ -8,7 +8,7 @@ import numpy as np
 from sencap.joining import Stretch, join_person, reshaped
 from sencap.result import Result
 from sencap.sensors.timeline import Timeline
-from sencap.stream import Stream
+from sencap.streaming.stream import Stream
 from sencap.track.witness import Source
 
 EARLIER = 0.05  # seconds by which a clock must prove to run ahead of its word before its frames are taken sooner
@@ -18,13 +18,13 @@ class Causal:
     def __init__(self, timeline: Timeline, sources: Sequence[Source], stream: Stream) -> None:
         self.timeline, self.stream, self.ticks = timeline, stream, 0
         for source, recording in zip(sources, timeline.recordings, strict=True):
-            stream.add(source, recording.image_size)
+            stream.rig.add(source, recording.image_size)
         self.taken = [0] * len(sources)  # how many of each sensor's frames
         self.frames: defaultdict[int, dict[float, Stretch]] = defaultdict(dict)  # each person's, by time
         self.shapes: dict[int, np.ndarray] = {}
 
     def piece(self, core: np.ndarray, advance: Callable[[float], object]) -> Result:
-        """The result for the next of the timeline's pieces. `advance` is told of each share of the work that is done."""
+        """The result for the timeline's next piece. `advance` is told of each share of the work that is done."""
         times, stream = self.timeline.times, self.stream
         while self.ticks < len(times) and times[self.ticks] <= core[-1] + stream.delay + 1e-6:
             self._feed(times[self.ticks])
@@ -39,7 +39,9 @@ class Causal:
         return Result(people, stream.reports, stream.floor, self.timeline.rate, stream.settings, points)
 
     def _feed(self, now: float) -> None:
-        for index, (sensor, recording) in enumerate(zip(self.stream.sensors, self.timeline.recordings, strict=True)):
+        for index, (sensor, recording) in enumerate(
+            zip(self.stream.rig.sensors, self.timeline.recordings, strict=True)
+        ):
             until = now - min(sensor.source.offset, sensor.offset + EARLIER) + 1e-6
             for frame in range(self.taken[index], np.searchsorted(recording.times, until, "right")):
                 content = recording.frame(frame) if recording.kind == "lidar" else recording.with_feet(frame)

@@ -84,7 +84,7 @@ def _push_sweep(live: Live, name: str, sweep: Sweep) -> None:
 
 
 def _waiting(listener: socket.socket) -> list[tuple[bytes, str]]:
-    packets = []
+    packets: list[tuple[bytes, str]] = []
     with contextlib.suppress(BlockingIOError):
         while len(packets) < 1000:
             data, (host, _) = listener.recvfrom(2 * PACKET)

@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from sencap.body.skeleton import UPRIGHT
 from sencap.errors import InputError
 from sencap.estimate.estimator import Estimator
-from sencap.inboxes import Inbox, Inboxes
 from sencap.pipeline import estimator_for, one_blas_thread, open_sites
 from sencap.records import Kind, Moment
 from sencap.sensors.layouts import clear_hidden
@@ -22,7 +21,9 @@ from sencap.sensors.reading import MAX_PEOPLE
 from sencap.sensors.rig import read_rig
 from sencap.sensors.scans import make_scan
 from sencap.settings import Settings
-from sencap.stream import Sensor, Snapshot, Stream
+from sencap.streaming.inboxes import Inbox, Inboxes
+from sencap.streaming.rig import Sensor
+from sencap.streaming.stream import Snapshot, Stream
 from sencap.track.witness import Source
 
 OPTIONS = ("offset", "image_size", "max_range", "rig", "height", "refine", "tracker_steps", "weights", "device")
@@ -156,7 +157,7 @@ class Live:
             return self._inboxes.take()
 
     def _enrol(self, box: Inbox, time: float) -> Sensor:
-        self._sensors[box] = self._stream.add(Source(len(self._sensors), box.name, box.kind, time, 0.0, np.eye(4)))
+        self._sensors[box] = self._stream.rig.add(Source(len(self._sensors), box.name, box.kind, time, 0.0, np.eye(4)))
         return self._sensors[box]
 
     def _use(self, frames: dict[Inbox, list[tuple[float, Any]]]) -> None:
@@ -181,7 +182,10 @@ class Live:
 
         It waits a little for other sensors whose frames should have come by then.
         """
-        newest, answered = self._inboxes.newest, self._stream.times[-1] if len(self._stream.times) else -math.inf
+        newest, answered = (
+            self._inboxes.newest,
+            self._stream.rig.times[-1] if len(self._stream.rig.times) else -math.inf,
+        )
         sensors = list(self._sensors.items())
         active = [
             sensor
@@ -226,7 +230,7 @@ def _warm_up(estimator: Estimator) -> None:
     keypoints = np.column_stack([(960, 540) - 1400 * points[:, 1:] / points[:, :1], np.ones(17)])
     frames = [make_scan(figure), make_scan(np.vstack([figure, ground])), keypoints[None]]
     kinds: list[Kind] = ["lidar", "lidar", "camera"]
-    sensors = [stream.add(Source(index, kind, kind, 0, 0, np.eye(4))) for index, kind in enumerate(kinds)]
+    sensors = [stream.rig.add(Source(index, kind, kind, 0, 0, np.eye(4))) for index, kind in enumerate(kinds)]
     with one_blas_thread():
         for time in np.arange(4) / 10:
             for sensor, frame in zip(sensors, frames, strict=True):

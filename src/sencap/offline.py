@@ -48,7 +48,7 @@ class Offline:
         self.shapes: dict[int, Shape] = {}
 
     def piece(self, core: np.ndarray, advance: Callable[[float], object]) -> Result:
-        """The result for the next of the timeline's pieces. `advance` is told of each share of the work that is done."""
+        """The result for the timeline's next piece. `advance` is told of each share of the work that is done."""
         everything = self.timeline.times
         times = everything[slice(*np.searchsorted(everything, [core[0] - OVERLAP, core[-1] + OVERLAP + 1e-6]))]
 
@@ -80,7 +80,8 @@ class Offline:
             frames, self.shapes[who] = np.flatnonzero(np.isin(subject.times, core)), subject.shape
             people.append(answers.person(who, subject, frames))
             points.append(answers.points(subject, frames, most))
-        sensors = [answers.sensor(source.sensor, reasons.get(source.sensor), evidence) for source in self.sources]
+        residuals = {sensor: evidence.residual(sensor) for sensor in bank.placements} if evidence else {}
+        sensors = [answers.sensor(index, reasons.get(index), residuals.get(index)) for index in range(len(witnesses))]
         floor = answers.floor([subject.posture.joints for subject in subjects])
         return Result(people, sensors, floor, self.timeline.rate, self.settings, points)
 

@@ -26,7 +26,7 @@ from sencap.sensors.discover import open_recordings
 from sencap.sensors.rig import read_rig
 from sencap.sensors.timeline import Timeline, make_timeline
 from sencap.settings import Settings
-from sencap.stream import Stream
+from sencap.streaming.stream import Stream
 from sencap.track.witness import Source
 
 AnyPath = str | PathLike[str]
@@ -41,7 +41,7 @@ def capture(
     overwrite: bool = False,
     **options: Any,
 ) -> Result:
-    """Everyone's motion in the recordings at `inputs`. With `out`, it is saved there as it goes, in these `formats` too.
+    """Everyone's motion in the recordings at `inputs`. With `out`, it is saved as it goes, and in these `formats`.
 
     The options are the fields of `sencap.Settings`. Raises `InputError` for a file or an option that cannot be used.
     """

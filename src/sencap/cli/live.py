@@ -19,7 +19,7 @@ from sencap.settings import Settings
 
 if TYPE_CHECKING:
     from sencap.export.display import Display
-    from sencap.stream import Snapshot
+    from sencap.streaming.stream import Snapshot
 
 TRAIL_FRAMES = 40
 
@@ -64,7 +64,8 @@ def live(
             _say(f"Showing it at {display.url}.")
             open_browser(display.url, browser)
         feeding = stack.enter_context(ThreadPoolExecutor(1)).submit(feed)
-        feeding.add_done_callback(lambda _: (source.close(), stop.set()))
+        feeding.add_done_callback(lambda _: source.close())
+        feeding.add_done_callback(lambda _: stop.set())
         stack.callback(stop.set)
         shown: float = float("-inf")
         trails: dict[int, deque[Any]] = {}

@@ -10,6 +10,8 @@ from sencap.body.model import Body
 from sencap.estimate.network import Memory, Weights
 from sencap.estimate.sighting import Sighting
 
+RECALLED = 64  # frames of a stream
+
 
 @dataclass(frozen=True)
 class FusedPose:
@@ -48,9 +50,9 @@ def fuse(weights: Weights, body: Body, times: np.ndarray, sightings: Views, memo
 class StreamFusion:
     """Fuses each frame of one person once, as it comes, and recalls its answer when the frame is asked for again."""
 
-    def __init__(self, weights: Weights, body: Body, frames: int) -> None:
+    def __init__(self, weights: Weights, body: Body) -> None:
         self.weights, self.body, self.memory = weights, body, Memory()
-        self.known: deque[tuple[float, FusedPose]] = deque(maxlen=frames)
+        self.known: deque[tuple[float, FusedPose]] = deque(maxlen=RECALLED)
 
     def __call__(self, times: np.ndarray, sightings: Views) -> FusedPose:
         for frame in np.flatnonzero(times > (self.known[-1][0] if self.known else -np.inf)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sencap.records import Floor, Person, SensorReport
-from sencap.refine.floor import floor_from_feet
+from sencap.refine.floor import floor_from_feet, upright
 
 Y_UP = np.array([[1.0, 0.0, 0.0], [0.0, 0.0, 1.0], [0.0, -1.0, 0.0]])  # from z up; Blender's importers undo it
 NEARBY = 500.0  # metres; float32 still resolves 0.06 mm there
@@ -35,11 +35,10 @@ class Stage:
 
     @classmethod
     def of(cls, people: Sequence[Person], sensors: Sequence[SensorReport], floor: Floor | None, rate: float) -> "Stage":
-        up = [0.0, -1.0, 0.0] if sensors and sensors[0].kind == "camera" else [0.0, 0.0, 1.0]
-        if floor is None:
-            *normal, offset = (
-                floor_from_feet([person.joints for person in people], np.array(up)) if people else (*up, 0)
-            )
+        if floor is None:  # nothing says where it is, but it is under the people, if there are any
+            up = np.array([0, -1.0, 0] if sensors and sensors[0].kind == "camera" else [0, 0, 1.0])
+            joints = [person.joints for person in people]
+            *normal, offset = floor_from_feet(joints, upright(joints, up)) if people else (*up, 0.0)
             floor = Floor(normal, offset, "feet")
         places = [person.joints[:, 0].mean(0) for person in people] or list(sensor_poses(sensors)[:, :3, 3])
         start = min((float(person.times[0]) for person in people), default=0.0)

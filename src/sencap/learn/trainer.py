@@ -60,7 +60,8 @@ class Trainer:
         if self.team.size > 1 and self.steps % AGREE_EVERY == 0:  # machines that round differently would drift apart
             with torch.no_grad():
                 self.team.add_up(self.parameters)
-                torch._foreach_div_(self.parameters, self.team.size)
+                for parameter in self.parameters:
+                    parameter.div_(self.team.size)
         return list(errors)
 
     def _gradients(self, batch: Any) -> tuple[list[Tensor], Errors]:

@@ -8,7 +8,6 @@ import numpy as np
 from sencap.body.rotations import matrix_to_rotvec, rotvec_to_matrix
 from sencap.estimate.sighting import NOT_BODY
 from sencap.records import Floor, Person, SensorReport
-from sencap.refine.fit import Evidence
 from sencap.refine.floor import find_floor
 from sencap.refine.subject import Subject
 from sencap.track.bank import Bank
@@ -29,6 +28,7 @@ class Answers:
         pose = subject.pose.moved(body, self.turn, self.shift)
         poses, trans = matrix_to_rotvec(pose.rotations[frames]), pose.trans[frames]
         posture = body.posture(rotvec_to_matrix(poses), 0 * trans, pose.betas)
+        sensors = [view.sensor for at, _, view in subject.views if at[-1] >= frames[0] and at[0] <= frames[-1]]
         return Person(
             id=who,
             times=subject.times[frames],
@@ -39,7 +39,7 @@ class Answers:
             keypoints=body.keypoints.posed(pose.betas, posture) + trans[:, None],
             joint_error=subject.joint_error()[frames],
             observed=subject.observed[frames],
-            sensors=tuple(self.witnesses[sensor].source.name for sensor in sorted(subject.person)),
+            sensors=tuple(self.witnesses[sensor].source.name for sensor in sorted(sensors)),
         )
 
     def points(self, subject: Subject, frames: np.ndarray, most: int) -> list[np.ndarray]:
@@ -55,7 +55,7 @@ class Answers:
         precision = np.float32 if np.abs(self.shift).max() < FARTHEST_FLOAT32 else float
         return [np.concatenate(pieces, dtype=precision) for pieces in clouds.values()]
 
-    def sensor(self, sensor: int, reason: str | None, evidence: Evidence | None = None) -> SensorReport:
+    def sensor(self, sensor: int, reason: str | None, residual: float | None) -> SensorReport:
         witness = self.witnesses[sensor]
         report = SensorReport(witness.source.name, witness.source.kind, 0, not reason, reason)
         if reason:
@@ -71,7 +71,7 @@ class Answers:
             time_offset=round(float(placement.offset), 4) + 0,
             moving=placement.moving or witness.findings.moving,
             reference_from_sensor=(pose.round(12) + 0).tolist(),
-            residual=evidence.residual(sensor) if evidence else None,
+            residual=residual,
             confidence=round(float(placement.confidence), 2),
         )
 

@@ -1,6 +1,6 @@
 """Bringing the sensors, one by one, into the reference's frame and onto its clock."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +24,13 @@ SAME_OFFSET = 0.08  # seconds, within which the fit finds the rest
 AMBIGUOUS = 0.985  # a second offset this nearly as good leaves the clock unsettled
 
 
-def assemble(times: np.ndarray, witnesses: Sequence[Witness], ahead: bool = False) -> tuple[Bank, dict[int, str]]:
-    """The people and the placed sensors, and why each of the rest was left out."""
+def assemble(
+    times: np.ndarray, witnesses: Sequence[Witness], ahead: bool = False, wanted: Mapping[int, float] | None = None
+) -> tuple[Bank, dict[int, str]]:
+    """The people and the placed sensors, and why each of the rest was left out.
+
+    Some sensors may be `wanted` to reach a higher confidence than usual.
+    """
     reference, *others = witnesses
     bank, reasons = Bank(times, ahead=ahead), {}
     bank.add(reference.source.sensor, reference.start, _through(reference.findings.sightings, reference.start))
@@ -34,6 +39,8 @@ def assemble(times: np.ndarray, witnesses: Sequence[Witness], ahead: bool = Fals
         placed = len(bank.placements)
         for witness in waiting:
             outcome, sensor = _place(bank, witness), witness.source.sensor
+            if isinstance(outcome, Placement) and wanted and outcome.confidence < wanted.get(sensor, 0):
+                outcome = "it has yet to agree well enough with the others"
             if isinstance(outcome, str) and not _stays(witness.start):
                 reasons[sensor] = outcome
             else:
@@ -56,7 +63,7 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
         return "nobody was found in it"
     if not bank.people:
         return "the reference saw nobody to match its people with"
-    known, offsets = bank.skeletons(), [start.offset]
+    known, offsets = bank.skeletons(), {start.offset: STATED_CLOCK_BONUS}
     quality = agreement(start, _skeletons(tracks, times - start.offset)[0], known).quality if start.settled else 0
     kept = (
         replace(start, confidence=min(quality / BEST_QUALITY, 1), doubted=False) if quality >= POOREST_QUALITY else None
@@ -69,17 +76,15 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
             for person in bank.people
             for sensor, seen in list(person.items())[:2]
         ]
-        offsets += [
-            offset for offset in likely_offsets(tracks, sightings, start.offset) if abs(offset - start.offset) > 0.035
-        ]
+        likely = likely_offsets(tracks, sightings, start.offset)
+        offsets |= {offset: likeness**0.7 for offset, likeness in likely.items() if abs(offset - start.offset) > 0.035}
     options: list[tuple[float, float, Registration]] = []
-    for offset in offsets:
+    for offset, bonus in offsets.items():
         own = _skeletons(tracks, times - offset)[0]
         found = agreement(start, own, known) if start.known_pose and len(own.frames) else register(own, known, times)
         if found is not None and len(found.rows):
             seconds = np.ptp(times[own.frames[found.rows]])
             if offset == start.offset or seconds >= SHORTEST_OVERLAP:
-                bonus = STATED_CLOCK_BONUS if offset == start.offset else 1
                 options.append((found.quality * found.chances**0.15 * bonus, offset, found))
     options.sort(key=lambda option: -option[0])
     if kept and (not options or abs(options[0][1] - start.offset) < SAME_OFFSET):

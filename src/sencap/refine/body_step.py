@@ -93,7 +93,7 @@ class Prior:
 def body_step(
     sites: Sites, pose: Pose, posture: Posture, places: np.ndarray, rows: Rows, prior: Prior
 ) -> tuple[Pose, Shape]:
-    """The pose after one step, and what is then known of the shape. `places` (T, S, 3) are the sites under `posture`."""
+    """The pose after one step, and what it shows of the shape. `places` (T, S, 3) are the sites under `posture`."""
     frames, order = len(pose.trans), rows.frames.argsort(kind="stable")
     strain = matrix_to_rotvec(prior.rotations.mT @ pose.rotations)
     pull = None if prior.steadiness is None else times_bands(prior.steadiness, posture.joints.reshape(frames, 72))

@@ -27,7 +27,14 @@ class Round:
     rig: bool = True  # whether the sensors are stepped too
 
 
-THOROUGH = (Round(2.5, smooth=True), Round(2, reconsider=True), Round(1.5, smooth=True), Round(reconsider=True), Round(smooth=True), Round())  # fmt: skip
+THOROUGH = (
+    Round(2.5, smooth=True),
+    Round(2, reconsider=True),
+    Round(1.5, smooth=True),
+    Round(reconsider=True),
+    Round(smooth=True),
+    Round(),
+)
 
 
 def fit(bank: Bank, subjects: Sequence[Subject], rounds: Sequence[Round] = THOROUGH) -> "Evidence":

@@ -22,10 +22,13 @@ def find_floor(bank: Bank, joints: Sequence[np.ndarray]) -> tuple[np.ndarray, Li
     if not joints:
         return None
     up = np.array([0, 0, 1.0])
-    if bank.placements[0].lens:  # a camera is often tilted, so go by those who stand, if any do
-        spines = np.concatenate([each[:, 12] - each[:, [7, 8]].mean(1) for each in joints]) / STANDING
-        up = 0.03 * up + (spines * spines[:, 2:].clip(0, 1) ** 6).mean(0)
-    return floor_from_feet(joints, up), "feet"
+    return floor_from_feet(joints, upright(joints, up) if bank.placements[0].lens else up), "feet"
+
+
+def upright(joints: Sequence[np.ndarray], up: np.ndarray) -> np.ndarray:
+    """A tilted sensor's `up` (3,), put right by those people who stand, if any do."""
+    spines = np.concatenate([each[:, 12] - each[:, [7, 8]].mean(1) for each in joints]) / STANDING
+    return 0.03 * up + (spines * (spines @ up).clip(0, 1)[:, None] ** 6).mean(0)
 
 
 def floor_rows(joints: np.ndarray, floor: np.ndarray) -> Rows:

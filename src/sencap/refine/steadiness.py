@@ -18,8 +18,8 @@ def steadiness(
     """A quadratic form (3, T, 72) that holds `joints` (T, 24, 3) as steady as their own motion suggests, and how surely
     each rests on the floor (T, 24).
 
-    It takes three frames or more. `spread` (T, 3, 3) is the covariance of the body's place. Contact is judged from the measured motion, so nothing is
-    planted on a treadmill, or in the frame of a sensor that moves.
+    It takes three frames or more. `spread` (T, 3, 3) is the covariance of the body's place. Contact is judged from the
+    measured motion, so nothing is planted on a treadmill, or in the frame of a sensor that moves.
     """
     steps = np.diff(times)
     step, joined = np.median(steps), (steps < 1.01 * LONGEST_BRIDGE)[:, None]

@@ -65,7 +65,6 @@ class Subject:
 
         Frames at the times of a `past` fit start from its poses instead.
         """
-        self.known = known
         if known is not None:
             self.prior = replace(self.prior, shape=self.prior.shape.and_also(known))
             betas, body = self.prior.shape.betas, self.sites.body

@@ -14,8 +14,9 @@ TELLING_JOINTS = [4, 5, 7, 8, 15, 16, 17, 18, 19, 20, 21]
 
 def likely_offsets(
     tracks: Sequence[Sighting], known: Sequence[tuple[Sighting, float]], around: float, count: int = 3
-) -> list[float]:
-    """The offsets near `around` at which the tracks move most like the `known` sightings, best first.
+) -> dict[float, float]:
+    """The offsets near `around` at which the tracks move most like the `known` sightings, each with its likeness as a
+    share of the best one's.
 
     Each known sighting comes with its own sensor's offset.
     """
@@ -29,7 +30,7 @@ def likely_offsets(
     peaks = np.flatnonzero((middle > before) & (middle >= after) & (middle > 0.5 * total.max()))
     peaks = peaks[np.argsort(-middle[peaks])[:count]]
     between = 0.5 * (after - before)[peaks] / (2 * middle - before - after)[peaks]  # the top of a parabola
-    return list(around + (peaks + 1 + between - reach) * STEP)
+    return dict(zip(around + (peaks + 1 + between - reach) * STEP, middle[peaks] / total.max(), strict=True))
 
 
 def _on_grid(sighting: Sighting, offset: float) -> tuple[np.ndarray, np.ndarray]:

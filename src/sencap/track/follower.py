@@ -48,7 +48,7 @@ class Track:
         self.spot, self.time, self.seen[time] = spot, time, found
 
     def log_odds(self, frames: int, interval: float) -> float:
-        """That this is a person, by the detector's say and by whether it moves, when there have been so many `frames`."""
+        """That this is a person, by the detector's say and by whether it moves, after so many `frames` in all."""
         chances = np.array([found.chance for found in self.seen.values()])
         if np.count_nonzero(chances > SURE) < min(SHORTEST_TRACK / interval, frames / 2):
             return -np.inf

@@ -73,7 +73,7 @@ def _agreement(
     chosen = np.argsort(-gains)[: np.count_nonzero(gains > 0)]
     for side in (rows, partners):  # each skeleton keeps only its best partner
         chosen = chosen[np.sort(np.unique(side[chosen], return_index=True)[1])]
-    tracks = own.owners.max() + 1
+    tracks = own.owners.max(initial=0) + 1
     possible = np.bincount(own.owners[np.unique(rows)], minlength=tracks)
     matched = np.bincount(own.owners[rows[chosen]], minlength=tracks)
     chances = int(np.where(matched > 0.25 * possible, possible, matched).sum())

@@ -71,9 +71,19 @@ class SensorStream:
                 trail.sightings.popleft()
         self.trails = {track: trail for track, trail in self.trails.items() if trail.sightings}
 
-    def findings(self, start: float, end: float) -> Findings:
-        """The people between two times on the sensor's clock."""
-        sightings = (trail.between(start, end) for trail in self.trails.values() if trail.is_person)
+    @property
+    def people(self) -> list[int]:
+        """The tracks that are taken for people."""
+        return [track for track, trail in self.trails.items() if trail.is_person]
+
+    @property
+    def age(self) -> float:
+        """For how many of the last few seconds it has seen somebody."""
+        return self.time - min((self.trails[track].sightings[0].times[0] for track in self.people), default=self.time)
+
+    def findings(self, start: float) -> Findings:
+        """The people since a time on the sensor's clock."""
+        sightings = (self.trails[track].between(start) for track in self.people if start < np.inf)
         return self._findings([sighting for sighting in sightings if sighting])
 
     def _pose(self, track: int, *inputs: Any) -> Trail:

@@ -1,0 +1,1 @@
+"""Capture frame by frame, with no look at the future."""
