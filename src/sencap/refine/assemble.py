@@ -34,7 +34,8 @@ def assemble(
     reference, *others = witnesses
     bank, reasons = Bank(times, ahead=ahead), {}
     bank.add(reference.source.sensor, reference.start, _through(reference.findings.sightings, reference.start))
-    waiting = sorted(others, key=lambda other: (not _stays(other.start), other.source.kind == "camera"))
+    # One whose clock is in doubt comes first, or others that were misled by it would bear it out.
+    waiting = sorted(others, key=lambda w: (not w.start.doubted, not _stays(w.start), w.source.kind == "camera"))
     while waiting:  # a sensor that shares nobody with the reference may share somebody with one placed later
         placed = len(bank.placements)
         for witness in waiting:
@@ -62,7 +63,12 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
     if not tracks:
         return "nobody was found in it"
     if not bank.people:
-        return "the reference saw nobody to match its people with"
+        # In a stream, a moving sensor's path is known up to now.
+        return (
+            replace(start, doubted=False)
+            if start.settled and bank.ahead
+            else "the reference saw nobody to match its people with"
+        )
     known, offsets = bank.skeletons(), {start.offset: STATED_CLOCK_BONUS}
     quality = agreement(start, _skeletons(tracks, times - start.offset)[0], known).quality if start.settled else 0
     kept = (
@@ -85,7 +91,7 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
         if found is not None and len(found.rows):
             seconds = np.ptp(times[own.frames[found.rows]])
             if offset == start.offset or seconds >= SHORTEST_OVERLAP:
-                options.append((found.quality * found.chances**0.15 * bonus, offset, found))
+                options.append((found.quality * found.chances**0.15 * found.coverage**0.3 * bonus, offset, found))
     options.sort(key=lambda option: -option[0])
     if kept and (not options or abs(options[0][1] - start.offset) < SAME_OFFSET):
         return kept

@@ -55,7 +55,7 @@ class Subject:
         self.spread = filled(consensus.spread)
         betas = self.fused.betas[self.observed].mean(0)
         weight = len(joints) * min(1, 10 * np.median(np.diff(self.times)) if len(joints) > 1 else 1)
-        self.shape = Shape(betas, (SHAPE_FLOOR + SHAPE_TRUST * weight) * np.eye(10))
+        self.shape = self.own_shape = Shape(betas, (SHAPE_FLOOR + SHAPE_TRUST * weight) * np.eye(10))
         self.pose = Pose(rotations, self.targets[:, 0] - sites.body.joints.at(betas)[0], betas)
         self.prior = Prior(rotations, np.tile(0.5 / FREEDOM**2, (len(self.times), 1, 1)), self.shape)
         self.fitted = False
@@ -86,7 +86,7 @@ class Subject:
         """All but certain knowledge of the height, and none of the rest of the shape."""
         body, betas = self.sites.body, self.pose.betas
         slope = 10 * np.array([body.height(betas + 0.1 * step) - body.height(betas) for step in np.eye(10)])
-        return Shape(betas + slope * (height - body.height(betas)) / (slope @ slope), 1e9 * np.outer(slope, slope))
+        return Shape(betas + slope * (height - body.height(betas)) / (slope @ slope), 1e7 * np.outer(slope, slope))
 
     def resample(self) -> None:
         """Bring the sightings onto the person's frames, by the sensors' present offsets."""

@@ -162,6 +162,8 @@ class RollingRig:
         if old is None or not new.settled:
             sensor.sums = np.zeros((len(self.times), 8, 9))
             placement = replace(placement, held=np.diag([0] * 7 + [FIRST_CLOCK_STIFFNESS]))
+        if not sensor.source.sensor:  # a few frames cannot tell its focal length, with which the whole world would sway
+            placement = replace(placement, known_lens=True)
         sensor.placement = replace(placement, settled=self.settings.refine or not new.moving)
 
     def _leave_out(self, sensor: Sensor, reason: str, until: float) -> None:

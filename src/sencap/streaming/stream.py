@@ -120,8 +120,9 @@ class Stream:
         answers, found = Answers(bank, self.rig.witnesses()), {}
         for who, subject in subjects.items():
             someone = self.people[who]
-            before = someone.shape.stiffness if someone.shape else 0
-            gained = (subject.shape.stiffness - before) / (2 * len(subject.times))  # each frame is in several fits
+            before = someone.shape.stiffness if someone.shape else subject.own_shape.stiffness
+            gained = subject.shape.stiffness - subject.prior.shape.stiffness + subject.own_shape.stiffness
+            gained /= 2 * len(subject.times)  # each frame is in several fits
             someone.past = subject.times, subject.pose
             someone.shape = Shape(subject.pose.betas, SHAPE_MEMORY * before + gained)
             recent = np.flatnonzero(subject.times >= since)
@@ -140,7 +141,10 @@ class Stream:
         if not any(frames[-1] == len(bank.times) - 1 for frames, _ in views):
             return None
         subject, known = Subject(bank, person, self.sites, someone.fusion, views), someone.shape
-        if known is None and who == 0 and self.settings.height and bank.placements[0].lens:
-            known = subject.of_height(self.settings.height)
+        if bank.placements[0].lens and who == min(other for other in self.people if self.people[other].tracks):
+            # Without a LiDAR, one person's height must hold the scale: a smaller world would move more smoothly.
+            given = self.settings.height if who == 0 else None
+            height = subject.of_height(given or self.sites.body.height((known or subject.shape).betas))
+            known = known.and_also(height) if known else height
         subject.settle(known, someone.past if self.settings.refine else None)
         return subject

@@ -21,7 +21,8 @@ class Registration:
     rows: np.ndarray  # of the sensor's skeletons that were matched
     partners: np.ndarray  # the known skeletons that they were matched with
     gains: np.ndarray  # the log of how much better than strangers each pair agrees
-    chances: int  # how many pairs there could have been
+    chances: int  # how many pairs there could have been, in the tracks that were matched
+    coverage: float  # their share of all the sensor's skeletons that had anybody to be compared with
 
     @property
     def quality(self) -> float:
@@ -78,7 +79,9 @@ def _agreement(
     matched = np.bincount(own.owners[rows[chosen]], minlength=tracks)
     chances = int(np.where(matched > 0.25 * possible, possible, matched).sum())
     chances = max(chances, len(np.unique(own.frames[rows])) // 2)
-    return Registration(placement, rows[chosen], partners[chosen], gains[chosen], chances), chosen
+    return Registration(
+        placement, rows[chosen], partners[chosen], gains[chosen], chances, chances / max(possible.sum(), 1)
+    ), chosen
 
 
 def _lengths(skeletons: Skeletons) -> np.ndarray:
