@@ -35,11 +35,13 @@ THOROUGH = (
     Round(smooth=True),
     Round(),
 )
+BRIEF = *THOROUGH[:-2], Round(smooth=True)  # without a rig, the last round gains next to nothing
 
 
-def fit(bank: Bank, subjects: Sequence[Subject], rounds: Sequence[Round] = THOROUGH) -> "Evidence":
+def fit(bank: Bank, subjects: Sequence[Subject], rounds: Sequence[Round] = ()) -> "Evidence":
     """Update the subjects' poses and the bank's placements. Returns the last round's evidence."""
-    has_rig = any(len(subject.views) > 1 for subject in subjects) and any(turn.rig for turn in rounds)
+    has_rig = any(len(subject.views) > 1 for subject in subjects)
+    rounds = rounds or (THOROUGH if has_rig else BRIEF)
     for subject in subjects:
         subject.set_pose(subject.pose, surface=True)
         subject.fitted = True
@@ -54,7 +56,7 @@ def fit(bank: Bank, subjects: Sequence[Subject], rounds: Sequence[Round] = THORO
             evidence.adjust_rig()
         for subject, rows in zip(subjects, evidence.rows, strict=True):
             subject.step([*rows.values(), *subject.other_rows()], surface=later > 0)
-            if has_rig and later:
+            if has_rig and turn.rig and later:
                 subject.resample()
     for subject in subjects:
         if len(subject.views) == 1 and not (view := subject.views[0][2]).by_lidar:

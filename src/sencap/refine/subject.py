@@ -145,7 +145,16 @@ class Subject:
         return joint_rows(np.arange(len(targets)), self.posture.joints, targets, axes, errors, trust)
 
     def joint_error(self) -> np.ndarray:
-        return np.hypot(self.errors, 0.5 * np.sqrt(np.einsum("nii->n", self.spread))[:, None])
+        """The network's own expected error (T, 24), scaled by what the fit gains from so many sensors.
+
+        The scales are set on simulated takes, so that nine joints in ten lie within twice the result.
+        """
+        lidars, cameras = np.zeros((2, len(self.times), 1))
+        for at, _, view in self.views:
+            (lidars if view.by_lidar else cameras)[at] += 1
+        scale = 0.45 + 0.24 / (lidars + 0.8 * cameras).clip(1) if self.fitted else 0.98
+        place = np.sqrt(np.einsum("nii->n", self.spread))[:, None] * (lidars == 0)
+        return np.hypot(scale * self.errors, 0.3 * place)
 
     def velocities(self) -> np.ndarray:
         return (
