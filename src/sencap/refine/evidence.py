@@ -17,6 +17,7 @@ SURFACE_ERROR, SURFACE_OUTLIER, CLOTHING = 0.013, 0.04, 0.01
 # How exactly detectors place each keypoint on the body, relative to an elbow.
 KEYPOINT_SPREAD = np.array([1.0] * 3 + [1.2] * 2 + [1.1] * 2 + [1.0] * 4 + [1.5] * 2 + [1.0] * 4 + [1.5] * 6)
 OPPOSITE = np.append(OPPOSITE_KEYPOINT, [20, 21, 22, 17, 18, 19])
+ON_TRUNK = np.isin(np.arange(NOT_BODY + 2), [0, 1, 2, 3, 6, 9, 12, 13, 14])
 _JOINTS = np.arange(24)
 # Extra squared metres between a point and a vertex, by the parts that they belong to.
 _NEIGHBOURS = (_JOINTS[:, None] == PARENTS) | (PARENTS[:, None] == _JOINTS) | np.eye(24, dtype=bool)
@@ -77,6 +78,8 @@ def surface_rows(
     """Distances from a LiDAR's points to the side of the clothed body that faces it."""
     points, labels = placement.carry(frames, sighting.measured[..., :3]), sighting.measured[..., 3].astype(np.int64)
     sight = (placement.rotations[frames] @ sighting.views)[:, :, 0].copy()
+    if _seen_all_round(sighting):
+        sight[:] = 0
     nearest, outward, residuals, apart = _match(at, points, labels, sight, vertices, normals, parts, PART_PENALTY)
     residuals += CLOTHING
     used = labels < NOT_BODY
@@ -84,6 +87,14 @@ def surface_rows(
     crowding = 1 / (1 + used.sum(1, keepdims=True) / 200)
     weights = used * crowding * softened(residuals**2 + 0.1 * apart, SURFACE_OUTLIER * slack) / SURFACE_ERROR**2
     return Rows.of(at[:, None], VERTEX_SITES + nearest, outward, residuals, weights)
+
+
+def _seen_all_round(sighting: Sighting) -> bool:
+    """Whether many of the trunk's points are on its far side, as in a cloud that was merged from several sensors."""
+    measured = sighting.measured[:, :64]
+    frames, points = np.nonzero(ON_TRUNK[measured[..., 3].astype(int)])
+    beyond = measured[frames, points, :3] - sighting.joints[frames, measured[frames, points, 3].astype(int)]
+    return np.count_nonzero((beyond * sighting.views[frames, :, 0]).sum(1) > 0.04) > 0.22 * len(frames)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

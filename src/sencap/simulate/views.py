@@ -55,7 +55,8 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighbour: Actor | None) -> LidarView:
     distance = log_uniform(rng, 1.6, 40) if rng.random() < 0.4 else rng.uniform(4, 20)
-    levelled = rng.random() < 0.35  # cut out of a whole scan whose floor was found
+    merged = rng.random() < 0.13  # from several sensors
+    levelled = rng.random() < (0.7 if merged else 0.33)  # cut out of a whole scan whose floor was found
     tilt = 0.015 if levelled else rng.choice([0.03, 0.08, 0.22], p=[0.45, 0.45, 0.1])
     path = random_path(rng, actor, times, distance)
     path = Trajectory(path.rotations @ rotvec_to_matrix(rng.normal(0, tilt, 3) * (1, 1, 0)), path.positions)
@@ -65,12 +66,14 @@ def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighb
     lidar = random_lidar(rng, distance, path.points(actor.joints[:, :1])[0, 0])
     sweep = times[1] - times[0] if len(times) > 1 and rng.random() < 0.5 else 0.0
     clouds, parts = _crops(rng, lidar, path, actor, world, margin, has_floor, times, sweep)
-    for _ in range(rng.integers(1, 4) if rng.random() < 0.1 else 0):  # merged with other, poorly registered sensors
-        other = random_path(rng, actor, times, rng.uniform(6, 20))
-        lidar = Lidar(200, (-0.9, 0.9), log_uniform(rng, 0.003, 0.012), spinning=rng.random() < 0.5)
-        more = _crops(rng, lidar, other, actor, world, margin, False, times, sweep)
+    if merged and rng.random() < 0.6:  # the origin of a merged cloud need not be any sensor
+        clouds, parts = [cloud[:0] for cloud in clouds], [part[:0] for part in parts]
+    for _ in range(rng.integers(2, 5) * merged):  # poorly registered
+        other = random_path(rng, actor, times, far := rng.uniform(6, 25))
+        lidar = random_lidar(rng, far, other.points(actor.joints[:, :1])[0, 0], strokes=0.7, thinner=2)
+        more = _crops(rng, lidar, other, actor, world, margin, False, times, 0.1 * (len(times) > 1))
         turns = path.rotations.mT @ other.rotations
-        shifts = path.points(other.positions[:, None])[:, 0] + rng.normal(0, log_uniform(rng, 0.004, 0.07), 3)
+        shifts = path.points(other.positions[:, None])[:, 0] + rng.normal(0, log_uniform(rng, 0.008, 0.06), 3)
         clouds = [
             np.vstack([a, b @ turn.T + shift]) for a, b, turn, shift in zip(clouds, more[0], turns, shifts, strict=True)
         ]
@@ -132,19 +135,27 @@ def random_path(rng: np.random.Generator, actor: Actor, times: np.ndarray, dista
     return Trajectory(about(2, bearing) @ rotvec_to_matrix(sway), position + velocity * seconds)
 
 
-def random_lidar(rng: np.random.Generator, distance: float, target: np.ndarray) -> Lidar:
-    """A sensor that puts at least a few rows on the person at `target`, and that may cut them off when close."""
+def random_lidar(
+    rng: np.random.Generator, distance: float, target: np.ndarray, strokes: float = 0.25, thinner: float = 1
+) -> Lidar:
+    """A sensor that puts at least a few rows on the person at `target`, and that may cut them off when close.
+
+    `strokes` is the chance of one that does not spin, and those draw so many times `thinner`.
+    """
     patterns = [(16, 30), (32, 40), (32, 30), (32, 45), (64, 45), (64, 27), (128, 45), (128, 25), (128, 90)]
     # Metres between rows and between columns, at most. Clouds of a few dozen points teach little, so they are few.
     rows, columns = (0.3, 0.11) if rng.random() < 0.25 else (0.14, 0.06)
     fine = [(beams, view) for beams, view in patterns if np.radians(view) / beams * distance < rows] or [(128, 25)]
     beams, view = fine[rng.integers(len(fine))]
     beam_step = max(np.radians(view) / beams * rng.uniform(0.85, 1.15), FINEST / distance)
-    step = np.clip(np.radians(log_uniform(rng, 0.1, 0.7)), FINEST / distance, columns / distance)
-    spinning = rng.random() < 0.75
+    finest = max(0.01, FINEST - 0.15 * (beam_step * distance - FINEST))  # far-apart rows may be dense, at little cost
+    step = np.clip(np.radians(log_uniform(rng, 0.1, 0.7)), finest / distance, columns / distance)
+    spinning = rng.random() > strokes
     if not spinning:
         step = log_uniform(rng, FINEST, 0.8 * columns) / distance
-        beam_step = log_uniform(rng, 0.035, 0.04 + rows / 4) / distance
+        beam_step = log_uniform(rng, 0.035, 0.04 + rows / 4) * thinner / distance
+        if rng.random() < 0.4:  # a few dense strokes, with wide gaps
+            step, beam_step = step / 2.5, beam_step * 2
     half = np.radians(view) / 2 if spinning and rng.random() < 0.4 else 0.9
     middle = np.arctan2(target[2], np.hypot(target[0], target[1])) + rng.uniform(-0.6, 0.6) * min(half, 0.3)
     beams = max(2, round(2 * half / beam_step) + 1)
