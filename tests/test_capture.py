@@ -200,3 +200,13 @@ def test_a_damaged_frame_of_a_long_recording_is_reported(scene, tmp_path):
     result = sencap.capture(tmp_path / "roof", fps=10, refine=False)
     assert "000020.pcd" in result.sensors[0].skipped[0]
     assert not any(person.observed[np.isclose(person.times, 2)].any() for person in result.people)
+
+
+def test_two_people_whom_the_reference_exchanges_are_put_right_by_the_others(tmp_path, actor):
+    other = performer(7, "standing", at=(0.5, 3.2))
+    front = record_lidar(tmp_path / "a", actor, stand(0))
+    record_lidar(front, other, stand(0), range(30, 50))
+    cameras = [record_camera(tmp_path / f"{n}.json", [actor, other], stand(n, distance=11)) for n in (0.2, 2.9, 3.4)]
+    result = sencap.capture([front, *cameras], fps=10)
+    found = score(result.people, TIMES, np.stack([stand(0).points(who.joints) for who in (actor, other)]))
+    assert len(result.people) == 2 and found.switches == 0 and found.found > 0.95

@@ -8,6 +8,7 @@ import numpy as np
 FORWARD_FROM_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 # Landscape sizes, and how much likelier each is than a rare one, as a distance in image widths.
 IMAGE_SIZES = {(1920, 1080): 0.15, (1280, 720): 0.07, (3840, 2160): 0.07, (640, 480): 0.03, (2560, 1440): 0.0}
+IMAGE_SIZES |= {(1280, 960): 0.0, (1024, 768): 0.0}
 TYPICAL_FOCAL = 0.75  # of the image's longer side
 
 
@@ -28,7 +29,7 @@ def guess_lens(keypoints: np.ndarray, size: tuple[int, int] | None) -> Lens:
     if size is None and len(pixels):
         reach, middle = np.percentile(pixels, 99.5, axis=0), pixels.mean(0)
         sizes = IMAGE_SIZES | {(height, width): bonus - 0.07 for (width, height), bonus in IMAGE_SIZES.items()}
-        sizes = {size: bonus for size, bonus in sizes.items() if (reach < 1.03 * np.array(size)).all()}
+        sizes = {size: bonus for size, bonus in sizes.items() if (reach < 1.05 * np.array(size)).all()}
         around = (int(max(2 * middle[0], reach[0], 1)), int(max(2 * middle[1], reach[1], 1)))
         size = min(sizes, key=lambda size: np.linalg.norm(middle / size - 0.5) - sizes[size], default=around)
     size = size or (1920, 1080)

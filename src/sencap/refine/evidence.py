@@ -94,7 +94,7 @@ def _seen_all_round(sighting: Sighting) -> bool:
     measured = sighting.measured[:, :64]
     frames, points = np.nonzero(ON_TRUNK[measured[..., 3].astype(int)])
     beyond = measured[frames, points, :3] - sighting.joints[frames, measured[frames, points, 3].astype(int)]
-    return np.count_nonzero((beyond * sighting.views[frames, :, 0]).sum(1) > 0.04) > 0.22 * len(frames)
+    return int(np.count_nonzero((beyond * sighting.views[frames, :, 0]).sum(1) > 0.04)) > 0.22 * len(frames)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -32,18 +32,11 @@ class Rows:
         by_focal: np.ndarray | float = 0.0,
     ) -> "Rows":
         """From arrays that broadcast to the shape of `residuals`, keeping the rows that have weight."""
-        used = np.broadcast_to(weights > 0, residuals.shape)
-        frames, sites, residuals, weights, by_focal = (
-            np.broadcast_to(x, used.shape)[used] for x in (frames, sites, residuals, weights, by_focal)
-        )
-        return cls(
-            frames,
-            sites,
-            np.broadcast_to(normals, (*used.shape, 3))[used].astype(float),
-            residuals.astype(float),
-            weights.astype(float),
-            by_focal,
-        )
+        whole, nothing = np.empty((*residuals.shape, 3)), np.zeros(residuals.shape, np.int64)
+        whole[:], weights = normals, (weights + nothing).ravel()
+        used = np.flatnonzero(weights > 0)
+        frames, sites, residuals, by_focal = ((x + nothing).take(used) for x in (frames, sites, residuals, by_focal))
+        return cls(frames, sites, whole.reshape(-1, 3).take(used, 0), residuals, weights[used], by_focal)
 
 
 def softened(squared: np.ndarray, scale: float) -> np.ndarray:

@@ -10,6 +10,7 @@ from sencap.estimate.sighting import Sighting, joined
 from sencap.track.identities import LONGEST_ABSENCE, SAME_PERSON, Path, join_cost
 from sencap.track.placement import Placement
 from sencap.track.skeletons import Skeletons, mismatch, same_frame
+from sencap.track.swaps import untangle
 
 SWITCH_SECONDS = 0.35  # of clear evidence that it takes to hand a track from one person to another
 SHORTEST_STRANGER = 1.0  # seconds for which somebody must be seen apart from everyone known, to be somebody new
@@ -117,7 +118,9 @@ class Bank:
         ]
 
     def finish(self) -> None:
-        """Join those who left and came back."""
+        """Put right those who were taken for each other, and join those who left and came back."""
+        people = untangle(self.people, {sensor: placement.offset for sensor, placement in self.placements.items()})
+        self.people = people if len(people) < 2 else [person for person in people if self.resampled(person)]
         self._merge(LONGEST_ABSENCE)
 
     def _merge(self, longest_absence: float) -> None:
