@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.ndimage import median_filter
 
+from sencap.body.rotations import apply
 from sencap.estimate.sighting import Sighting, joined
 from sencap.track.identities import LONGEST_ABSENCE, SAME_PERSON, Path, join_cost
 from sencap.track.placement import Placement
@@ -16,6 +17,7 @@ SWITCH_SECONDS = 0.35  # of clear evidence that it takes to hand a track from on
 SHORTEST_STRANGER = 1.0  # seconds for which somebody must be seen apart from everyone known, to be somebody new
 # Seconds of absence that are joined at once. Longer ones wait until every sensor has had its say.
 SHORT_ABSENCE = 0.5
+LONGEST_GHOST = 3.0  # seconds
 ONE_PLACE = 0.28  # metres between two of a LiDAR's tracks, below which they share one body
 NOBODY = -1
 
@@ -122,6 +124,21 @@ class Bank:
         people = untangle(self.people, {sensor: placement.offset for sensor, placement in self.placements.items()})
         self.people = people if len(people) < 2 else [person for person in people if self.resampled(person)]
         self._merge(LONGEST_ABSENCE)
+        self.people = [person for person in self.people if not self._is_ghost(person)]
+
+    def _is_ghost(self, person: dict[int, Sighting]) -> bool:
+        """Whether one camera alone saw them, briefly, in a place that two other cameras were looking at."""
+        (sensor, seen), *others = person.items()
+        if others or seen.by_lidar or len(seen.times) * seen.interval > min(LONGEST_GHOST, np.ptp(self.times) / 2):
+            return False
+        agreed, watchers = self.consensus(self.resampled(person)), 0
+        for placement in (placement for other, placement in self.placements.items() if other != sensor):
+            if lens := placement.lens:
+                local = apply(
+                    placement.rotations[agreed.frames].mT, agreed.centres - placement.positions[agreed.frames]
+                )
+                watchers += (np.abs(local[:, 1:]) < local[:, :1] * lens.size / (2 * lens.focal)).all(1).mean() > 0.8
+        return watchers >= 2
 
     def _merge(self, longest_absence: float) -> None:
         """Join people who are in one place at one time, or of whom one turns up where the other could have got to."""
