@@ -187,11 +187,8 @@ def start(folder):
     write_scene(Plan(lidars=1, cameras=0, seconds=0.1), folder / "scene")
     scan = next(folder.glob("scene/*/*.pcd"))
     print(f"--help: {min(command('--help')[0] for _ in range(3)):.2f} s")
-    print(
-        f"a single scan: {min(command('capture', scan, '-o', folder / str(n))[0] for n in range(3)):.2f} s by the command,",
-        end="",
-    )
-    print(f" {min(timed(scan)[0] for _ in range(3)):.2f} s in a running program")
+    whole = min(command("capture", scan, "-o", folder / str(n))[0] for n in range(3))
+    print(f"a single scan: {whole:.2f} s by the command, {min(timed(scan)[0] for _ in range(3)):.2f} s in a program")
 
 
 if __name__ == "__main__":

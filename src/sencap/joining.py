@@ -46,20 +46,27 @@ def join(pieces: Sequence[Result]) -> Result:
 def join_person(stretches: Sequence[Stretch], body: Body) -> Stretch:
     """One person and their points, from stretches in the order of their times."""
     parts = [person for person, _ in stretches]
-    if any(not np.array_equal(part.betas, parts[0].betas) for part in parts):
+    betas = parts[0].betas
+    if any(not np.array_equal(part.betas, betas) for part in parts):
         betas = np.average([part.betas for part in parts], 0, [1e-9 + part.observed.sum() for part in parts])
-        parts = [reshaped(part, betas, body) for part in parts]
     times = np.concatenate([part.times for part in parts])
     new = np.append(True, times[1:] > np.maximum.accumulate(times)[:-1] + 1e-5)  # Unix times round at 1e-7 s
-    framewise = (key for key, shape in SHAPES.items() if shape[0] is None)
-    arrays = {key: np.concatenate([getattr(part, key) for part in parts])[new] for key in framewise}
+    first = {key: getattr(parts[0], key) for key, shape in SHAPES.items() if shape[0] is None}
+    arrays, filled = {key: np.empty((new.sum(), *x.shape[1:]), x.dtype) for key, x in first.items()}, 0
+    for part, kept in zip(parts, np.split(new, np.cumsum([len(part.times) for part in parts])[:-1]), strict=True):
+        part = reshaped(part, betas, body)  # one at a time, since an hour of them is large
+        for key, array in arrays.items():
+            array[filled : filled + kept.sum()] = getattr(part, key)[kept]
+        filled += kept.sum()
     names = tuple(dict.fromkeys(name for part in parts for name in part.sensors))
     clouds = list(compress((cloud for _, own in stretches for cloud in own), new))
-    return replace(parts[0], sensors=names, **arrays), clouds
+    return replace(parts[0], sensors=names, betas=betas, **arrays), clouds
 
 
 def reshaped(person: Person, betas: np.ndarray, body: Body) -> Person:
     """The same poses on a body of another shape, which lies as near as it can to the first."""
+    if np.array_equal(betas, person.betas):
+        return person
     # Skinning is float32, so it is done about the origin: survey coordinates would lose their millimetres.
     posture = body.posture(rotvec_to_matrix(person.poses.reshape(-1, 24, 3)), 0 * person.trans, betas)
     trans = (person.joints - posture.joints).mean(1)

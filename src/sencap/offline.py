@@ -28,7 +28,7 @@ from sencap.track.witness import Rig, Source, Witness, first_lens, first_witness
 
 OVERLAP = 2.0  # seconds either side of a piece that are fitted with it and then dropped
 RIG_MEMORY = 0.3  # the share of one piece's certainty about the rig that the next starts with
-KEPT_POINTS = 8_000_000  # in a whole result, to show; a long recording keeps fewer of each frame's
+KEPT_POINTS = 4_000_000  # in a whole result, to show; a long recording keeps fewer of each frame's
 
 
 class Offline:

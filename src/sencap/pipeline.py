@@ -55,7 +55,7 @@ def capture(
             pieces.append(piece)
             if writer and several:
                 writer.add(piece)
-        result = join(pieces)
+        result, pieces = join(pieces), []
         if writer:
             writer.save(result)
     return result

@@ -14,7 +14,7 @@ SHIPPED_WEIGHTS = Path(__file__).parents[1] / "data" / "weights"
 WEIGHTS_FORMAT = 1
 MAX_TRACKER_STEPS = 5
 FASTEST_RATE = 36.0  # frames a second; the network has learned from 10 to 30
-LONGEST_CHUNK = 256  # frames in one pass
+LONGEST_CHUNK = 128  # frames in one pass
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 Arrays = dict[str, np.ndarray]
