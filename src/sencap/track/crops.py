@@ -9,6 +9,7 @@ from sencap.estimate.sighting import NOT_BODY, Sighting
 
 JOINT_RADIUS, SMALLEST_BODY, USUAL_DOUBT = 0.33, 0.45, 0.07  # metres
 ENOUGH_ODDS, CROP_ODDS = 1.0, -8.0  # a cloud that the user cut out is a person unless that is absurd
+FEW_POINTS = 30  # with fewer, a tripod or a sapling looks as much like a person
 
 
 def own_points(cloud: np.ndarray, anchors: np.ndarray, radius: float, everyone: Iterable[np.ndarray]) -> np.ndarray:
@@ -38,5 +39,8 @@ def body_odds(sighting: Sighting) -> float:
     ):
         return -np.inf
     doubt = np.median(sighting.errors.mean((1, 2)))
+    points = max(np.median(body.sum((1, 2))), 1)
     share = np.median(body.sum((1, 2)) / (sighting.measured[..., 3] <= NOT_BODY).sum(1))
-    return float(-3.5 * np.log(doubt / USUAL_DOUBT) + 5 * min(share - 0.75, 0))
+    return float(
+        -3.5 * np.log(doubt / USUAL_DOUBT) + 5 * min(share - 0.75, 0) + 4 * min(np.log(points / FEW_POINTS), 0)
+    )
