@@ -1,5 +1,6 @@
 """A skinned body with SMPL's parameters: 24 joint rotations, a translation and 10 shape values."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from sencap.body.skeleton import PARENTS
 
 OPEN_BODY = Path(__file__).parents[1] / "data" / "body.npz"
+OPEN_NAME = "sencap-open-1"
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,38 @@ class ShapeSpace:
     mean: np.ndarray  # (N, 3)
     directions: np.ndarray  # (N, 3, 10)
     weights: np.ndarray  # (N, 24), for skinning
+    correctives: np.ndarray | None = None  # (N, 3, 207) in float32, SMPL's pose blend shapes
 
     def at(self, betas: np.ndarray) -> np.ndarray:
         return self.mean + self.directions @ betas
 
     def posed(self, betas: np.ndarray, posture: Posture) -> np.ndarray:
-        return posture.skin(self.at(betas), self.weights)
+        """The points (T, N, 3) in float32, with their pose blend shapes."""
+        places = posture.skin(self.at(betas), self.weights)
+        if self.correctives is not None:
+            turns, frames, count = posture.turns.astype(np.float32), len(places), len(self.mean)
+            bends = (turns[:, PARENTS[1:]].mT @ turns[:, 1:] - np.eye(3, dtype=np.float32)).reshape(frames, 207)
+            bulges = (bends @ self.correctives.reshape(-1, 207).T).reshape(places.shape)
+            blended = self.weights.astype(np.float32) @ turns.reshape(frames, 24, 9)
+            places += np.einsum("tnab,tnb->tna", blended.reshape(frames, count, 3, 3), bulges)
+        return places
+
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "ShapeSpace":
+        """Other points, whose every array is `change` of these points'."""
+        correctives = None if self.correctives is None else change(self.correctives)
+        return ShapeSpace(change(self.mean), change(self.directions), change(self.weights), correctives)
+
+    def part(self, indices: Sequence[int] | np.ndarray) -> "ShapeSpace":
+        return self.mapped(lambda values: values[np.asarray(indices)])
+
+    @staticmethod
+    def joined(spaces: Sequence["ShapeSpace"]) -> "ShapeSpace":
+        arrays = [np.concatenate([getattr(s, name) for s in spaces]) for name in ("mean", "directions", "weights")]
+        if any(space.correctives is not None for space in spaces):
+            none = np.zeros((1, 3, 207), np.float32)
+            each = [none.repeat(len(s.mean), 0) if s.correctives is None else s.correctives for s in spaces]
+            arrays.append(np.concatenate(each))
+        return ShapeSpace(*arrays)
 
     def regressed(self, regressor: np.ndarray, weights: np.ndarray) -> "ShapeSpace":
         return ShapeSpace(regressor @ self.mean, np.tensordot(regressor, self.directions, 1), weights)
@@ -64,8 +92,9 @@ class Body:
     vertices: ShapeSpace
     joints: ShapeSpace
     keypoints: ShapeSpace  # COCO's 17
-    soles: ShapeSpace  # the left big toe, small toe and heel, and then the right
+    soles: ShapeSpace  # the big toes, the small toes and the heels, each left and then right
     faces: np.ndarray  # (F, 3), anticlockwise from outside
+    gender: str = "neutral"
 
     def posture(self, rotations: np.ndarray, trans: np.ndarray, betas: np.ndarray) -> Posture:
         """Forward kinematics of rotations (T, 24, 3, 3), each relative to its parent, and SMPL's `trans` (T, 3)."""
@@ -83,16 +112,21 @@ class Body:
     @cached_property
     def normals(self) -> np.ndarray:
         """Outward unit normals (V, 3) of the mean shape at rest."""
-        a, b, c = self.vertices.mean[self.faces].swapaxes(0, 1)
-        normals = np.zeros_like(self.vertices.mean)
-        np.add.at(normals, self.faces, np.cross(b - a, c - a)[:, None])
-        return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+        return vertex_normals(self.vertices.mean, self.faces)
 
     @cached_property
     def face_parts(self) -> np.ndarray:
         """The joint nearest to each face at rest, (F,)."""
         centres = self.vertices.mean[self.faces].mean(1)
         return np.linalg.norm(centres[:, None] - self.joints.mean, axis=-1).argmin(1)
+
+
+def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Outward unit normals (V, 3); zero for a vertex that is in no face."""
+    a, b, c = vertices[faces].swapaxes(0, 1)
+    normals = np.zeros_like(vertices)
+    np.add.at(normals, faces, np.cross(b - a, c - a)[:, None])
+    return normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
 
 
 @cache
@@ -103,4 +137,4 @@ def open_body() -> Body:
         joints = vertices.regressed(file["J_regressor"], np.eye(24))
         regressor, weights = file["keypoint_regressor"], file["keypoint_weights"]
         keypoints, soles = (vertices.regressed(regressor[part], weights[part]) for part in (np.s_[:17], np.s_[17:]))
-        return Body("sencap-open-1", vertices, joints, keypoints, soles, file["f"])
+        return Body(OPEN_NAME, vertices, joints, keypoints, soles, file["f"])

@@ -1,6 +1,5 @@
 """People and their points in .npz files, which never hold a pickle."""
 
-import math
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from numpy.lib import format as npy
 from sencap.body.model import Body
 from sencap.errors import InputError
 from sencap.export.report import FORMAT_VERSION, Listed, check_version
+from sencap.npz import NpzReader
 from sencap.records import Person
 
 # Each array's shape, where None is the number of frames.
@@ -20,7 +20,6 @@ SHAPES: dict[str, tuple[int | None, ...]] = {
     "times": (None,), "poses": (None, 72), "trans": (None, 3), "betas": (10,), "joints": (None, 24, 3),
     "keypoints": (None, 17, 3), "joint_error": (None, 24), "observed": (None,),
 }  # fmt: skip
-TIGHTEST_PACKING = 1100  # deflate cannot shrink anything by more
 CLOUDS_AT_ONCE = 256
 
 
@@ -35,7 +34,7 @@ class ArrayWriter:
             npy.write_array(file, np.asarray(values), allow_pickle=False)
 
     def person(self, person: Person, rate: float, body: Body, prefix: str = "") -> None:
-        labels = {"mocap_framerate": round(rate, 3), "gender": "neutral", "body": body.name}
+        labels = {"mocap_framerate": round(rate, 3), "gender": body.gender, "body": body.name}
         for key, values in ({key: getattr(person, key) for key in SHAPES} | labels).items():
             self.array(prefix + key, values)
         self.array(f"{prefix}format_version", FORMAT_VERSION)
@@ -54,30 +53,7 @@ class ArrayWriter:
         return self.archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True)
 
 
-class ArrayReader:
-    """Takes arrays from an open archive, and believes no size that the file cannot hold."""
-
-    def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
-        self.archive, self.path = archive, path
-
-    def array(self, key: str, shape: tuple[int | None, ...], kinds: str = "fiub") -> np.ndarray:
-        """The array at `key`, which must have that shape (None is any length) and one of those kinds of dtype."""
-        try:
-            entry = self.archive.getinfo(f"{key}.npy")
-        except KeyError:
-            raise ValueError(f"it has no {key}") from None
-        with self.archive.open(entry) as file:
-            read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-            found, _, dtype = read_header(file)
-            fits = len(found) == len(shape) and all(want in (None, n) for want, n in zip(shape, found, strict=True))
-            if not fits or dtype.kind not in kinds:
-                raise ValueError(f"{key} is {dtype} of shape {found}")
-            packed = min(entry.compress_size, self.path.stat().st_size)
-            if math.prod(found) * dtype.itemsize > packed * (TIGHTEST_PACKING if entry.compress_type else 1):
-                raise ValueError(f"{key} claims more than the file holds")
-            file.seek(0)
-            return npy.read_array(file, allow_pickle=False)
-
+class ArrayReader(NpzReader):
     def person(self, listed: Listed, body: Body, prefix: str = "") -> Person:
         check_version(self.array(f"{prefix}format_version", ()).item(), self.path)
         if (name := self.array(f"{prefix}body", (), "U").item()) != body.name:

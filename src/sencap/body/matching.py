@@ -1,0 +1,134 @@
+"""Laying one body over another: which points of the two are the same, and the pose that brings them together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from sencap.body.model import Body, Posture, ShapeSpace, open_body, vertex_normals
+from sencap.body.rotations import apply, matrix_to_rotvec, rotvec_to_matrix
+from sencap.body.skeleton import PARENTS
+
+LIMB_JOINTS = [4, 5, 7, 8, 18, 19, 20, 21]  # knees, ankles, elbows and wrists, on which skeletons nearly agree
+CARRIES = np.linalg.inv(np.eye(24) - (PARENTS[:, None] == np.arange(24)))  # [k, j]: joint j moves joint k
+# Priors, as the metres of error at one point that a radian, or one deviation of shape, is worth.
+TURN_COST, SHAPE_COST = 0.05, 0.01
+FACING = 0.03  # metres that a unit of difference between normals is worth, so that a thigh does not match the other
+NEIGHBOURS = 120  # the points of the surface that a keypoint follows
+
+
+@dataclass(frozen=True)
+class Stance:
+    """One frame of a body's parameters."""
+
+    rotations: np.ndarray  # (1, 24, 3, 3)
+    trans: np.ndarray  # (1, 3)
+    betas: np.ndarray  # (10,)
+
+    def posture(self, body: Body) -> Posture:
+        return body.posture(self.rotations, self.trans, self.betas)
+
+    def place(self, body: Body, points: ShapeSpace) -> np.ndarray:
+        return points.posed(self.betas, self.posture(body))[0].astype(float)
+
+
+def pose_jacobian(places: np.ndarray, weights: np.ndarray, posture: Posture) -> np.ndarray:
+    """How skinned points (T, N, 3) move, (T, 75, 3, N), with a turn about each joint's own axes and with a shift."""
+    kind, (frames, count, _) = places.dtype, places.shape
+    axes = posture.turns.mT  # (T, joint, axis, 3)
+    spin = np.cross(axes[..., None, :], np.eye(3)).mT
+    maps = np.concatenate([spin, -np.cross(axes, posture.joints[:, :, None])[..., None]], -1).astype(kind)
+    points = np.concatenate([places.mT, np.ones((frames, 1, count), kind)], 1)
+    jacobian = np.empty((frames, 25, 9, count), kind)
+    moved = (maps.reshape(frames, 216, 4) @ points).reshape(frames, 24, 9, count)
+    np.multiply(moved, np.ascontiguousarray((weights @ CARRIES).T, kind)[:, None], out=jacobian[:, :24])
+    jacobian[:, 24] = np.eye(3).reshape(9, 1)
+    return jacobian.reshape(frames, 75, 3, count)
+
+
+def damped_step(jacobian: np.ndarray, errors: np.ndarray, strain: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """Gauss-Newton on (T, K, M) and (T, M), for K unknowns that have strayed by `strain` (T, K) from their prior."""
+    hessian = jacobian @ jacobian.mT + np.diag(costs**2)
+    return -np.linalg.solve(hessian, jacobian @ errors[..., None] + (costs**2 * strain)[..., None])[..., 0]
+
+
+def pose_costs(turn: float) -> np.ndarray:
+    """For the 75 unknowns of `pose_jacobian`. The root is free."""
+    return np.concatenate([np.zeros(3), np.full(69, turn), np.zeros(3)])
+
+
+def fit_stance(
+    body: Body, points: ShapeSpace, targets: np.ndarray, stance: Stance, metric: np.ndarray, turn_cost: float
+) -> Stance:
+    """One step of pose and shape, near the rest pose, that takes `points` to `targets`. `metric` is (N, 3, 3)."""
+    places = stance.place(body, points)
+    by_pose = pose_jacobian(places[None], points.weights, stance.posture(body))[0].mT
+    shapes = [Stance(stance.rotations, stance.trans, stance.betas + change) for change in np.eye(10)]
+    jacobian = np.concatenate([by_pose, [shape.place(body, points) - places for shape in shapes]])
+    strain = np.concatenate([matrix_to_rotvec(stance.rotations).ravel(), np.zeros(3), stance.betas])
+    costs = np.append(pose_costs(turn_cost), np.full(10, SHAPE_COST))
+    rows = (metric @ jacobian.transpose(1, 2, 0)).reshape(1, -1, 85).mT
+    step = damped_step(rows, apply(metric, places - targets).reshape(1, -1), strain[None], costs)[0]
+    turned = stance.rotations @ rotvec_to_matrix(step[:72].reshape(24, 3))
+    return Stance(turned, stance.trans + step[72:75], stance.betas + step[75:])
+
+
+@dataclass(frozen=True)
+class Match:
+    """The open body laid over another model's mean shape at rest."""
+
+    stance: Stance  # of the open body
+    twins: ShapeSpace  # the point of the model's surface at each of the open body's vertices
+    gap: float  # the mean distance between the two, in metres
+
+    def transfer(self, points: ShapeSpace) -> ShapeSpace:
+        """Points of the open body, such as its keypoints, as blends of the model's surface around them."""
+        places, regressor = self.stance.place(open_body(), points), np.zeros((len(points.mean), len(self.twins.mean)))
+        for row, place, near in zip(
+            regressor, places, cKDTree(self.twins.mean).query(places, NEIGHBOURS)[1], strict=True
+        ):
+            system = np.vstack([(self.twins.mean[near] - place).T, np.ones(NEIGHBOURS)])
+            row[near] = np.linalg.lstsq(system, [0, 0, 0, 1])[0]
+        return self.twins.regressed(regressor, points.weights)
+
+
+def match(vertices: ShapeSpace, joints: np.ndarray, faces: np.ndarray) -> Match:
+    """Fit the open body to a mesh at rest by closest points. Its `joints` (24, 3) only guide the limbs."""
+    body, normals = open_body(), vertex_normals(vertices.mean, faces)
+    tree = cKDTree(np.hstack([vertices.mean, FACING * normals]))
+    stance = Stance(np.tile(np.eye(3), (1, 24, 1, 1)), (joints - body.joints.mean).mean(0)[None], np.zeros(10))
+    for _ in range(3):
+        stance = fit_stance(body, body.joints, joints, stance, np.tile(np.eye(3), (24, 1, 1)), 0.2)
+    points = ShapeSpace.joined([body.vertices, body.joints.part(LIMB_JOINTS)])
+
+    def nearest(count: int) -> tuple[np.ndarray, np.ndarray]:
+        places = stance.place(body, body.vertices)
+        return places, tree.query(np.hstack([places, FACING * vertex_normals(places, body.faces)]), count)[1]
+
+    for _ in range(12):
+        places, near = nearest(1)
+        trust = 1 / np.hypot(1, np.linalg.norm(places - vertices.mean[near], axis=1) / 0.03)
+        across = trust[:, None, None] * (normals[near, :, None] * normals[near, None] + 0.1 * np.eye(3))
+        metric = np.concatenate([across, np.tile(np.eye(3), (len(LIMB_JOINTS), 1, 1))])
+        stance = fit_stance(body, points, np.vstack([vertices.mean[near], joints[LIMB_JOINTS]]), stance, metric, 0.3)
+    places, near = nearest(3)
+    twins = _closest_points(places, near, vertices, faces)
+    return Match(stance, twins, float(np.linalg.norm(twins.mean - places, axis=1).mean()))
+
+
+def _closest_points(places: np.ndarray, near: np.ndarray, vertices: ShapeSpace, faces: np.ndarray) -> ShapeSpace:
+    """For each place (N, 3), about the closest point of the faces around its `near` vertices (N, K)."""
+    order = faces.ravel().argsort(kind="stable")
+    first, last = (np.searchsorted(faces.ravel()[order], near, side)[..., None] for side in ("left", "right"))
+    around = faces[order[np.minimum(first + np.arange(8), last - 1)] // 3].reshape(len(places), -1, 3)
+    corners = vertices.mean[around]
+    edges = corners[..., 1:, :] - corners[..., :1, :]
+    along = np.linalg.solve(
+        edges @ edges.mT + 1e-12 * np.eye(2), edges @ (places[:, None] - corners[..., 0, :])[..., None]
+    )
+    shares = np.concatenate([1 - along.sum(-2), along[..., 0]], -1).clip(0)
+    shares /= shares.sum(-1, keepdims=True)
+    best = np.arange(len(places)), np.linalg.norm(apply(corners.mT, shares) - places[:, None], axis=-1).argmin(1)
+    return vertices.mapped(
+        lambda values: np.einsum("nk,nk...->n...", shares[best].astype(values.dtype), values[around[best]])
+    )
