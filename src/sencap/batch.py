@@ -44,7 +44,8 @@ class Job:
             earlier = report_in(self.out)
             if earlier and earlier.finished and not self.overwrite:
                 now = plain(Settings(**self.options))
-                if changed := [name for name, value in earlier.settings.items() if now.get(name) != value]:
+                before = {"body": None} | earlier.settings  # a report that names no model is of the open body
+                if changed := [name for name, value in before.items() if now.get(name) != value]:
                     raise InputError(f"{self.out}: was captured with another {changed[0]}; add --overwrite")
                 if missing := [kind for kind in self.formats if not any(n.endswith(f".{kind}") for n in earlier.files)]:
                     add_exports(self.out, missing, overwrite=False)
@@ -70,7 +71,7 @@ def run_batch(
     scheduler: str | None = None,
 ) -> Iterator[Outcome]:
     """Capture each recording into a folder of its name in `out`, and tell each outcome as it comes."""
-    Settings(**options)
+    options = options | {"body": Settings(**options).body}
     # A cluster's workers have working folders of their own.
     options = {name: value.resolve() if isinstance(value, Path) else value for name, value in options.items()}
     formats, folders = choose_formats(formats), _claim_folders(recordings, out)

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sencap.bodies import bodies_for, open_sites
+from sencap.body.model import Body
 from sencap.body.skeleton import UPRIGHT
 from sencap.errors import InputError
 from sencap.estimate.estimator import Estimator
-from sencap.pipeline import estimator_for, one_blas_thread, open_sites
+from sencap.pipeline import estimator_for, one_blas_thread
 from sencap.records import Kind, Moment
 from sencap.sensors.layouts import clear_hidden
 from sencap.sensors.reading import MAX_PEOPLE
@@ -26,7 +28,7 @@ from sencap.streaming.rig import Sensor
 from sencap.streaming.stream import Snapshot, Stream
 from sencap.track.witness import Source
 
-OPTIONS = ("offset", "image_size", "max_range", "rig", "height", "refine", "tracker_steps", "weights", "device")
+OPTIONS = ("offset", "image_size", "max_range", "rig", "height", "refine", "tracker_steps", "weights", "body", "device")
 PATIENCE = 0.06  # seconds that an answer waits for a sensor whose frame is due
 UPKEEP_EVERY = 0.5  # seconds, at most, between the slower answers that take in new people and sensors
 IDLE = 0.3  # seconds without work, after which the worker's thread ends until it is needed again
@@ -37,8 +39,8 @@ class Live:
     """Push frames from any thread, and ask for everyone's present pose.
 
     The options are these fields of `sencap.Settings`: offset, image_size, max_range, rig, height, refine,
-    tracker_steps, weights and device. The `reference` sensor sets the axes and the clock. By default it is the first
-    LiDAR to send a frame; until one does, it is the first camera.
+    tracker_steps, weights, body and device. The `reference` sensor sets the axes and the clock. By default it is the
+    first LiDAR to send a frame; until one does, it is the first camera.
     """
 
     def __init__(self, *, reference: str | None = None, **options: Any) -> None:
@@ -47,6 +49,8 @@ class Live:
         self._settings = settings = Settings(**options)
         self._rig = read_rig(Path(settings.rig), reference) if settings.rig else {}
         self._estimator = estimator_for(settings)
+        with one_blas_thread():
+            self._bodies = bodies_for(self._estimator.weights, settings.body)
         _warm_up(self._estimator)
         self._changed = threading.Condition()  # guards all that follows
         self._inboxes = Inboxes(settings, reference or next(iter(self._rig), None))
@@ -92,6 +96,11 @@ class Live:
             self._changed.wait_for(lambda: self._failure or ready(), timeout)
             self._raise_failure()
             return self._snapshot
+
+    @property
+    def body(self) -> Body:
+        """The one whose parameters the answers are."""
+        return self._bodies.body
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -150,7 +159,7 @@ class Live:
                 self._worker = None
                 return None
             if self._era != self._inboxes.era:
-                self._stream = Stream(self._estimator, open_sites(), self._settings, self._rig)
+                self._stream = Stream(self._estimator, self._bodies.sites, self._settings, self._rig)
                 self._era, self._upkept, self._sensors, self._snapshot = self._inboxes.era, -math.inf, {}, NOTHING
             if not self._sensors and self._inboxes.reference:
                 self._enrol(self._inboxes.reference, self._inboxes.newest)
@@ -168,6 +177,7 @@ class Live:
         if (now := self._due()) is None:
             return
         for snapshot in self._stream.answer(now):
+            snapshot = replace(snapshot, people=self._bodies.converted(snapshot.people))
             with self._changed:
                 self._snapshot, self._busy = self._finished(snapshot), self._inboxes.any_waiting
                 self._changed.notify_all()

@@ -13,13 +13,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from sencap.body.model import open_body
+from sencap.bodies import Bodies, bodies_for
 from sencap.causal import Causal
 from sencap.estimate.estimator import Estimator
 from sencap.estimate.network import load_weights
 from sencap.joining import join
 from sencap.offline import Offline
-from sencap.refine.body_step import Sites
 from sencap.result import Result
 from sencap.saved import PieceWriter
 from sencap.sensors.discover import open_recordings
@@ -49,9 +48,11 @@ def capture(
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
     writer = None if out is None else PieceWriter(out, formats=formats, overwrite=overwrite)
     with writer or nullcontext(), one_blas_thread():
+        estimator = estimator_for(settings)
+        bodies = bodies_for(estimator.weights, settings.body)
         timeline = make_timeline(open_recordings(paths, settings, None if out is None else Path(out)), settings)
         several = len(timeline.pieces()) > 1
-        for piece in _pieces(timeline, settings):
+        for piece in _pieces(timeline, estimator, bodies, settings):
             pieces.append(piece)
             if writer and several:
                 writer.add(piece)
@@ -71,11 +72,6 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@cache
-def open_sites() -> Sites:
-    return Sites(open_body())
-
-
 def estimator_for(settings: Settings) -> Estimator:
     weights = load_weights(Path(settings.weights) if settings.weights else None, settings.device)
     return Estimator(weights, settings.tracker_steps)
@@ -88,14 +84,14 @@ def sources_of(timeline: Timeline) -> list[Source]:
     ]
 
 
-def _pieces(timeline: Timeline, settings: Settings) -> Iterator[Result]:
-    sources, estimator, cores = sources_of(timeline), estimator_for(settings), timeline.pieces()
+def _pieces(timeline: Timeline, estimator: Estimator, bodies: Bodies, settings: Settings) -> Iterator[Result]:
+    sources, cores = sources_of(timeline), timeline.pieces()
     rig = read_rig(Path(settings.rig), sources[0].name) if settings.rig else {}
     method: Offline | Causal
     if settings.lookahead is None or settings.lookahead >= min(ENOUGH_LOOKAHEAD, np.ptp(timeline.times) + 1e-6):
-        method = Offline(timeline, sources, estimator, open_sites(), settings, rig)
+        method = Offline(timeline, sources, estimator, bodies.sites, settings, rig)
     else:
-        method = Causal(timeline, sources, Stream(estimator, open_sites(), settings, rig))
+        method = Causal(timeline, sources, Stream(estimator, bodies.sites, settings, rig))
     layout, quiet = "{l_bar}{bar}| {elapsed}<{remaining}", True if parent_process() else None  # workers show none
     with tqdm(total=len(cores), desc="Capturing", bar_format=layout, disable=quiet, delay=2, leave=False) as bar:
         for index, core in enumerate(cores):
@@ -105,4 +101,4 @@ def _pieces(timeline: Timeline, settings: Settings) -> Iterator[Result]:
                 frames = len(recording.times) * (index + 1) // len(cores) - len(recording.times) * index // len(cores)
                 skipped, notes = list(recording.skipped.values()), list(recording.notes)
                 reports.append(replace(report, frames=frames, skipped=skipped, notes=notes))
-            yield replace(piece, sensors=reports)
+            yield replace(piece, people=bodies.converted(piece.people), sensors=reports, model=bodies.body)

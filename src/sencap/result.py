@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sencap.body.model import Body, open_body
+from sencap.body.model import OPEN_NAME, Body
+from sencap.body.smpl import find_body
 from sencap.export.arrays import check_motion, writing_arrays
 from sencap.export.folder import write_folder
 from sencap.export.formats import write_exports
@@ -32,10 +33,12 @@ class Result:
     settings: Settings
     points: Sequence[Sequence[np.ndarray]] = field(repr=False)  # the LiDAR points (N, 3) on each person in each frame
     finished: bool = True  # false for what a run that did not reach its end left behind
+    model: Body | str = field(default=OPEN_NAME, repr=False)  # the body, or only its name if it may not be needed
 
-    @property
+    @cached_property
     def body(self) -> Body:
-        return open_body()
+        """Raises `InputError` if it is an SMPL model whose file has gone or has changed."""
+        return find_body(self.model, self.settings.body, "the result") if isinstance(self.model, str) else self.model
 
     @cached_property
     def stage(self) -> Stage:
@@ -60,6 +63,7 @@ class Result:
             "axes": "the reference LiDAR's" if by_lidar else "the reference camera's: x right, y down, z forward",
             "scale": "measured by LiDAR" if by_lidar else without_lidar,
             "rate": self.rate,
+            "body": self.body.name,
             "people": [self._describe(person) for person in self.people],
             "floor": self.floor,
             "exports": {

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sencap.body.model import open_body
+from sencap.body.model import OPEN_NAME
+from sencap.body.smpl import find_body
 from sencap.errors import InputError
 from sencap.export.arrays import reading_arrays, writing_arrays
 from sencap.export.folder import add_files, check_destination, report_in, result_files, write_folder
@@ -21,9 +22,10 @@ from sencap.records import Person
 from sencap.result import Result
 
 
-def load(folder: str | PathLike[str]) -> Result:
+def load(folder: str | PathLike[str], *, body: str | PathLike[str] | None = None) -> Result:
     """The result that was saved in `folder`. The pieces of an unfinished run are joined, and `finished` is false.
 
+    `body` is where the result's SMPL model is now, if it has moved. The arrays of a finished result do not need it.
     Raises `InputError` for a file that is missing, damaged or written by a newer sencap.
     """
     folder = Path(folder)
@@ -32,13 +34,13 @@ def load(folder: str | PathLike[str]) -> Result:
             f"{folder}: {'is a file; give the folder of a result' if folder.exists() else 'no such folder'}"
         )
     with holding(folder):
-        report = read_report(folder / REPORT)
+        report = _with_body(read_report(folder / REPORT), body)
         if report.pieces:
-            return join([_load_piece(folder / piece_file(number)) for number in range(report.pieces)])
+            return join([_load_piece(folder / piece_file(number), body) for number in range(report.pieces)])
         people, rate = [], report.rate
         for listed in report.people:
             with reading_arrays(folder / person_file(listed.id)) as file:
-                people.append(file.person(listed, open_body()))
+                people.append(file.person(listed, report.body))
                 rate = rate or float(file.array("mocap_framerate", ()))
         if POINTS not in report.files:
             return _result(report, people, [[np.zeros((0, 3), np.float32)] * len(p.times) for p in people], rate)
@@ -46,9 +48,9 @@ def load(folder: str | PathLike[str]) -> Result:
             return _result(report, people, [file.clouds(len(p.times), f"{person_stem(p.id)}_") for p in people], rate)
 
 
-def add_exports(folder: Path, formats: Sequence[str], overwrite: bool) -> list[str]:
+def add_exports(folder: Path, formats: Sequence[str], overwrite: bool, body: Path | None = None) -> list[str]:
     """Write exports beside a saved result, and return their names. Its other files stay as they are."""
-    formats, result, added = choose_formats(formats), load(folder), []
+    formats, result, added = choose_formats(formats), load(folder, body=body), []
 
     def write(swap: Swap) -> None:
         report = read_report(folder / REPORT)
@@ -130,14 +132,24 @@ class PieceWriter:
         self.saved = True
 
 
-def _load_piece(path: Path) -> Result:
+def _with_body(report: Report, path: str | PathLike[str] | None) -> Report:
+    if path is None:
+        return report
+    if report.body == OPEN_NAME:
+        raise InputError(f"{path}: the result is of the open body; capture it again with --body to use this one")
+    find_body(report.body, Path(path), "the result")
+    return replace(report, settings=report.settings | {"body": str(Path(path).absolute())})
+
+
+def _load_piece(path: Path, body: str | PathLike[str] | None) -> Result:
     with reading_arrays(path) as file:
-        report = parse_report(file.array("report", (), "S").item(), path)
-        people = [file.person(listed, open_body(), f"{person_stem(listed.id)}_") for listed in report.people]
+        report = _with_body(parse_report(file.array("report", (), "S").item(), path), body)
+        people = [file.person(listed, report.body, f"{person_stem(listed.id)}_") for listed in report.people]
         points = [file.clouds(len(person.times), f"{person_stem(person.id)}_") for person in people]
     return _result(report, people, points, report.rate)
 
 
 def _result(report: Report, people: list[Person], points: list[list[np.ndarray]], rate: float | None) -> Result:
     """Only a report without people and without a rate leaves the rate unknown, and then nothing depends on it."""
-    return Result(people, report.sensors, report.floor, rate or 1.0, report.restore_settings(), points, report.finished)
+    settings = report.restore_settings()
+    return Result(people, report.sensors, report.floor, rate or 1.0, settings, points, report.finished, report.body)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -47,6 +48,7 @@ class Settings:
     lookahead: float | None = None  # seconds of the future that a frame may use; by default, as many as help
     tracker_steps: int | None = None
     weights: str | Path | None = None
+    body: str | Path | None = None  # an SMPL model file, whose parameters the result then has
     device: str = "cpu"  # or "cuda", on which ONNX Runtime then runs the network
 
     def __post_init__(self) -> None:
@@ -72,6 +74,10 @@ class Settings:
             object.__setattr__(self, "detector", named)
         if not isinstance(self.detector, str | None):
             raise InputError(f"detector must be a function or 'module:function', not {self.detector!r}")
+        if not isinstance(self.body, str | PathLike | None):
+            raise InputError(f"body must be the path of an SMPL model, not a {type(self.body).__name__}")
+        if self.body is not None:  # a saved result finds its model by this, from any working folder
+            object.__setattr__(self, "body", str(Path(self.body).absolute()))
         if self.start is not None and self.end is not None and self.end < self.start:
             raise InputError(f"end ({self.end}) comes before start ({self.start})")
 

@@ -11,8 +11,7 @@ from sencap.body.skeleton import PARENTS
 
 LIMB_JOINTS = [4, 5, 7, 8, 18, 19, 20, 21]  # knees, ankles, elbows and wrists, on which skeletons nearly agree
 CARRIES = np.linalg.inv(np.eye(24) - (PARENTS[:, None] == np.arange(24)))  # [k, j]: joint j moves joint k
-# Priors, as the metres of error at one point that a radian, or one deviation of shape, is worth.
-TURN_COST, SHAPE_COST = 0.05, 0.01
+SHAPE_COST = 0.01  # metres of error at one point that a deviation of shape is worth; turn costs are for a radian
 FACING = 0.03  # metres that a unit of difference between normals is worth, so that a thigh does not match the other
 NEIGHBOURS = 120  # the points of the surface that a keypoint follows
 
@@ -24,6 +23,10 @@ class Stance:
     rotations: np.ndarray  # (1, 24, 3, 3)
     trans: np.ndarray  # (1, 3)
     betas: np.ndarray  # (10,)
+
+    @classmethod
+    def at_rest(cls, trans: np.ndarray) -> "Stance":
+        return cls(np.tile(np.eye(3), (1, 24, 1, 1)), trans[None], np.zeros(10))
 
     def posture(self, body: Body) -> Posture:
         return body.posture(self.rotations, self.trans, self.betas)
@@ -55,6 +58,11 @@ def damped_step(jacobian: np.ndarray, errors: np.ndarray, strain: np.ndarray, co
 def pose_costs(turn: float) -> np.ndarray:
     """For the 75 unknowns of `pose_jacobian`. The root is free."""
     return np.concatenate([np.zeros(3), np.full(69, turn), np.zeros(3)])
+
+
+def surface_metric(normals: np.ndarray, sliding: float) -> np.ndarray:
+    """Weights (N, 3, 3) on errors, by which sliding along the surface counts for only that share."""
+    return normals[:, :, None] * normals[:, None] + sliding * np.eye(3)
 
 
 def fit_stance(
@@ -96,7 +104,7 @@ def match(vertices: ShapeSpace, joints: np.ndarray, faces: np.ndarray) -> Match:
     """Fit the open body to a mesh at rest by closest points. Its `joints` (24, 3) only guide the limbs."""
     body, normals = open_body(), vertex_normals(vertices.mean, faces)
     tree = cKDTree(np.hstack([vertices.mean, FACING * normals]))
-    stance = Stance(np.tile(np.eye(3), (1, 24, 1, 1)), (joints - body.joints.mean).mean(0)[None], np.zeros(10))
+    stance = Stance.at_rest((joints - body.joints.mean).mean(0))
     for _ in range(3):
         stance = fit_stance(body, body.joints, joints, stance, np.tile(np.eye(3), (24, 1, 1)), 0.2)
     points = ShapeSpace.joined([body.vertices, body.joints.part(LIMB_JOINTS)])
@@ -108,7 +116,7 @@ def match(vertices: ShapeSpace, joints: np.ndarray, faces: np.ndarray) -> Match:
     for _ in range(12):
         places, near = nearest(1)
         trust = 1 / np.hypot(1, np.linalg.norm(places - vertices.mean[near], axis=1) / 0.03)
-        across = trust[:, None, None] * (normals[near, :, None] * normals[near, None] + 0.1 * np.eye(3))
+        across = trust[:, None, None] * surface_metric(normals[near], 0.1)
         metric = np.concatenate([across, np.tile(np.eye(3), (len(LIMB_JOINTS), 1, 1))])
         stance = fit_stance(body, points, np.vstack([vertices.mean[near], joints[LIMB_JOINTS]]), stance, metric, 0.3)
     places, near = nearest(3)

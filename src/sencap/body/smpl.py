@@ -3,13 +3,14 @@
 import hashlib
 import re
 import zipfile
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from sencap.body.matching import match
-from sencap.body.model import Body, ShapeSpace, open_body
+from sencap.body.model import OPEN_NAME, Body, ShapeSpace, open_body
 from sencap.body.pickles import as_array, unpickle
 from sencap.body.skeleton import PARENTS
 from sencap.errors import InputError
@@ -43,11 +44,24 @@ def same_model(name: str, other: str) -> bool:
     return name.rpartition("-")[2] == other.rpartition("-")[2]
 
 
+def find_body(name: str, path: str | Path | None, user: str) -> Body:
+    """The body of this name, which unless it is the open one must be at `path`. `user` is what needs it."""
+    if name == OPEN_NAME:
+        return open_body()
+    if path is None or not Path(path).exists():
+        gone = "" if path is None else f"{path}: no such file; "
+        raise InputError(f"{gone}{user} needs the body {name!r}; give its file with --body")
+    body = load_body(Path(path))
+    if not same_model(body.name, name):
+        raise InputError(f"{path}: is the body {body.name!r}, but {user} needs {name!r}; give its file with --body")
+    return body if body.name == name else replace(body, name=name, gender=_gender(name))
+
+
 @lru_cache(maxsize=3)
 def _load(path: Path, size: int, _stamp: int) -> Body:
     try:
         _check_size(size)
-        return _build(_checked(_read(path)), _gender(path))
+        return _build(_checked(_read(path)), _gender(path.parent.name if path.stem == "model" else path.stem))
     except Exception as error:  # a damaged pickle or archive can raise nearly anything
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(f"{path}: cannot be used as an SMPL model: {cause}") from error
@@ -103,9 +117,9 @@ def _checked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def _gender(path: Path) -> str:
+def _gender(name: str) -> str:
     """As in SMPL_FEMALE.pkl, basicModel_f_lbs_10_207_0_v1.0.0.pkl, or female/model.npz."""
-    name = (path.parent.name if path.stem == "model" else path.stem).lower()
+    name = name.lower()
     return "female" if re.search("female|_f_", name) else "male" if re.search("male|_m_", name) else "neutral"
 
 

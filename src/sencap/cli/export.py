@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from sencap.cli.summary import summarise
-from sencap.cli.view import Folder
+from sencap.cli.view import BodyFile, Folder
 from sencap.export.formats import WRITERS, choose_formats
 
 
@@ -17,6 +17,7 @@ def export(
         Path | None, Option("--out", "-o", help="Save a copy of the result there, instead of adding to its folder.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace what sencap wrote there before.")] = False,
+    body: BodyFile = None,
 ) -> None:
     """Export a saved result without capturing it again. Example: sencap export out --format glb,trc"""
     from sencap.export.folder import check_destination
@@ -24,10 +25,10 @@ def export(
 
     chosen = choose_formats(formats)
     if out is None:
-        names = add_exports(folder, chosen, overwrite)
+        names = add_exports(folder, chosen, overwrite, body)
         print(f"Added {len(names)} files to {folder}." if names else f"{folder} holds nothing to export.")
         return
     check_destination(out, overwrite, chosen)
-    result = load(folder)
+    result = load(folder, body=body)
     result.save(out, formats=chosen, overwrite=overwrite)
     summarise(result, out)

@@ -50,7 +50,6 @@ def live(
         raise InputError("give either recordings to replay, or --udp PORT to listen on")
     settings, stop, chosen = Settings(**options), threading.Event(), {name: options[name] for name in OPTIONS}
     with contextlib.ExitStack() as stack:
-        display = stack.enter_context(Display(port=port)) if view else None
         if inputs:
             timeline = make_timeline(open_recordings(inputs, settings), settings)
             chosen["image_size"] = {each.name: each.image_size for each in timeline.recordings if each.image_size}
@@ -60,6 +59,7 @@ def live(
             source, listeners = Live(**chosen), [stack.enter_context(open_port(address)) for address in udp or ()]
             feed = partial(listen, source, listeners, stop)
             _say(f"Listening on {', '.join('{}:{}'.format(*each.getsockname()) for each in listeners)}.")
+        display = stack.enter_context(Display(port=port, body=source.body)) if view else None
         if display:
             _say(f"Showing it at {display.url}.")
             open_browser(display.url, browser)

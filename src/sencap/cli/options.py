@@ -45,6 +45,7 @@ PLAIN: dict[str, tuple[Any, str | None, str]] = {
     "lookahead": (float | None, "SECONDS", "How much of the future a frame may use; 0 is as if live."),
     "tracker_steps": (int | None, None, "Steps of the trajectory tracker, 1 to 5."),
     "weights": (Path | None, "FOLDER", "Weights that `sencap train` wrote."),
+    "body": (Path | None, "FILE", "Your SMPL model, .pkl or .npz. The result then has its parameters."),
     "device": (str, "cpu|cuda", "Where the network runs; cuda needs onnxruntime-gpu."),
 }
 READING = ("fps", "image_size", "units", "up", "layout", "sensors")

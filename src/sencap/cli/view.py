@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 Folder = Annotated[Path, Argument(help="A folder that `sencap capture` wrote.")]
+BodyFile = Annotated[Path | None, Option(metavar="FILE", help="The result's SMPL model, if it has moved.")]
 Port = Annotated[int, Option(min=0, max=65535, help="Of the viewer. If it is taken, the next free one is used.")]
 Browser = Annotated[bool, Option(help="Open the viewer's page in a web browser.")]
 
@@ -18,13 +19,13 @@ def open_browser(url: str, wanted: bool) -> None:
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
-def view(folder: Folder, port: Port = 8080, browser: Browser = True) -> None:
+def view(folder: Folder, port: Port = 8080, browser: Browser = True, body: BodyFile = None) -> None:
     """Watch a result in the browser: points, bodies, trajectories and sensors. It is served to this machine only."""
     from sencap.export.display import Display
     from sencap.export.player import Player
     from sencap.saved import load
 
-    result = load(folder)
+    result = load(folder, body=body)
     with Display(result.stage.level, port=port, body=result.body) as display, contextlib.suppress(KeyboardInterrupt):
         player = Player(display, result.stage, result.people, result.points, result.sensors)
         print(

@@ -54,10 +54,10 @@ class ArrayWriter:
 
 
 class ArrayReader(NpzReader):
-    def person(self, listed: Listed, body: Body, prefix: str = "") -> Person:
+    def person(self, listed: Listed, body: str, prefix: str = "") -> Person:
         check_version(self.array(f"{prefix}format_version", ()).item(), self.path)
-        if (name := self.array(f"{prefix}body", (), "U").item()) != body.name:
-            raise InputError(f"{self.path}: is for the body {name!r}, not {body.name!r}")
+        if (name := self.array(f"{prefix}body", (), "U").item()) != body:
+            raise InputError(f"{self.path}: is for the body {name!r}, not {body!r}")
         frames = len(self.array(f"{prefix}times", (None,)))
         arrays = {key: self.array(prefix + key, tuple(n or frames for n in shape)) for key, shape in SHAPES.items()}
         person = Person(id=listed.id, sensors=listed.sensors, **arrays)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
+from sencap.body.model import OPEN_NAME
 from sencap.errors import InputError
 from sencap.records import Floor, SensorReport
 from sencap.settings import Settings
@@ -34,6 +35,7 @@ class Report:
     floor: Floor | None
     settings: dict[str, Any]
     rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    body: str = OPEN_NAME
     finished: bool = True
     pieces: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
     files: list[str] = field(default_factory=list)
@@ -43,6 +45,8 @@ class Report:
             raise ValueError("the floor's normal is not a direction")
         if len({person.id for person in self.people}) < len(self.people):
             raise ValueError("two people have the same id")
+        if not isinstance(self.settings.get("body"), str | None):
+            raise ValueError("the body's path is not text")
         for sensor in self.sensors:
             if sensor.reference_from_sensor is not None and list(map(len, sensor.reference_from_sensor)) != [4] * 4:
                 raise ValueError(f"the pose of {sensor.name!r} is not 4x4")
