@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,8 @@ def join_person(stretches: Sequence[Stretch], body: Body) -> Stretch:
     times = np.concatenate([part.times for part in parts])
     new = np.append(True, times[1:] > np.maximum.accumulate(times)[:-1] + 1e-5)  # Unix times round at 1e-7 s
     first = {key: getattr(parts[0], key) for key, shape in SHAPES.items() if shape[0] is None}
-    arrays, filled = {key: np.empty((new.sum(), *x.shape[1:]), x.dtype) for key, x in first.items()}, 0
+    arrays: dict[str, Any] = {key: np.empty((new.sum(), *x.shape[1:]), x.dtype) for key, x in first.items()}
+    filled = 0
     for part, kept in zip(parts, np.split(new, np.cumsum([len(part.times) for part in parts])[:-1]), strict=True):
         part = reshaped(part, betas, body)  # one at a time, since an hour of them is large
         for key, array in arrays.items():

@@ -31,17 +31,18 @@ class Converter:
 
     def __call__(self, person: Person) -> Person:
         betas = self.mean_shape + person.betas @ self.shape_map
-        arrays = {key: np.empty(getattr(person, key).shape) for key in ("poses", "trans", "joints", "keypoints")}
+        sizes = (72,), (3,), (24, 3), (17, 3)
+        poses, trans, joints, keypoints = (np.empty((len(person.times), *size)) for size in sizes)
         for first in range(0, len(person.times), FRAMES_AT_ONCE):
             part = slice(first, first + FRAMES_AT_ONCE)
             # Skinning is float32, so it is done about the origin.
             rotations, shift = self._fit_poses(person.poses[part], person.betas, betas)
             posture, origin = self.body.posture(rotations, shift, betas), person.trans[part]
-            arrays["poses"][part] = matrix_to_rotvec(rotations).reshape(-1, 72)
-            arrays["trans"][part] = origin + shift
-            arrays["joints"][part] = origin[:, None] + posture.joints
-            arrays["keypoints"][part] = origin[:, None] + self.body.keypoints.posed(betas, posture)
-        return replace(person, betas=betas, **arrays)
+            poses[part] = matrix_to_rotvec(rotations).reshape(-1, 72)
+            trans[part] = origin + shift
+            joints[part] = origin[:, None] + posture.joints
+            keypoints[part] = origin[:, None] + self.body.keypoints.posed(betas, posture)
+        return replace(person, betas=betas, poses=poses, trans=trans, joints=joints, keypoints=keypoints)
 
     def _fit_shape(self, match: Match, betas: np.ndarray) -> np.ndarray:
         source = open_body()
