@@ -1,4 +1,4 @@
-"""What the benchmark's own scorer leaves out: joint_error, planted feet, flips, jitter, and takes that the fit harms."""
+"""What the benchmark's scorer leaves out: joint_error, planted feet, flips, jitter, and takes that the fit harms."""
 
 import argparse
 import runpy

@@ -52,7 +52,7 @@ def capture(
         bodies = bodies_for(estimator.weights, settings.body)
         timeline = make_timeline(open_recordings(paths, settings, None if out is None else Path(out)), settings)
         several = len(timeline.pieces()) > 1
-        for piece in _pieces(timeline, estimator, bodies, settings):
+        for piece in pieces_of(timeline, estimator, bodies, settings):
             pieces.append(piece)
             if writer and several:
                 writer.add(piece)
@@ -84,7 +84,7 @@ def sources_of(timeline: Timeline) -> list[Source]:
     ]
 
 
-def _pieces(timeline: Timeline, estimator: Estimator, bodies: Bodies, settings: Settings) -> Iterator[Result]:
+def pieces_of(timeline: Timeline, estimator: Estimator, bodies: Bodies, settings: Settings) -> Iterator[Result]:
     sources, cores = sources_of(timeline), timeline.pieces()
     rig = read_rig(Path(settings.rig), sources[0].name) if settings.rig else {}
     method: Offline | Causal

@@ -43,7 +43,7 @@ class Record:
 def _counted(step: Callable[[Any], None]) -> Callable[[Any], None]:
     def counted(reader: Any) -> None:
         reader.steps += 1
-        if reader.steps > MOST_STEPS:
+        if reader.steps > reader.most_steps:
             raise ValueError(f"it holds more than {MOST_STEPS:,} items")
         step(reader)
         if reader.stack and isinstance(reader.stack[-1], tuple):  # hashing nested tuples can take for ever
@@ -56,10 +56,10 @@ def _bytearray(reader: Any) -> None:
     reader.append(reader.read(int.from_bytes(reader.read(8), "little")))
 
 
-class _Reader(pickle._Unpickler):
+class Reader(pickle._Unpickler):
     """The one written in Python, since the one in C allocates whatever sizes the file claims."""
 
-    steps = 0
+    steps, most_steps = 0, float(MOST_STEPS)
     dispatch: ClassVar[dict[int, Any]] = {
         code: _counted(step)
         for code, step in (pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: _bytearray}).items()
@@ -75,7 +75,7 @@ class _Reader(pickle._Unpickler):
 def unpickle(content: bytes) -> Any:
     """Plain data, with lists for tuples and a `Record` for any other object. Python 2's strings are read as Latin-1."""
     try:
-        return _Reader(io.BytesIO(content), encoding="latin1").load()
+        return Reader(io.BytesIO(content), encoding="latin1").load()
     except (KeyError, EOFError) as error:
         raise ValueError("it is not a whole pickle") from error
 

@@ -61,7 +61,7 @@ def find_body(name: str, path: str | Path | None, user: str) -> Body:
 def _load(path: Path, size: int, _stamp: int) -> Body:
     try:
         _check_size(size)
-        return _build(_checked(_read(path)), _gender(path.parent.name if path.stem == "model" else path.stem))
+        return _build(_checked(_read(path)), gender_of(path))
     except Exception as error:  # a damaged pickle or archive can raise nearly anything
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(f"{path}: cannot be used as an SMPL model: {cause}") from error
@@ -117,8 +117,12 @@ def _checked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def _gender(name: str) -> str:
+def gender_of(path: Path) -> str:
     """As in SMPL_FEMALE.pkl, basicModel_f_lbs_10_207_0_v1.0.0.pkl, or female/model.npz."""
+    return _gender(path.parent.name if path.stem == "model" else path.stem)
+
+
+def _gender(name: str) -> str:
     name = name.lower()
     return "female" if re.search("female|_f_", name) else "male" if re.search("male|_m_", name) else "neutral"
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sencap.cli import capture, export, inspect, live, simulate, train, view
+from sencap.cli import capture, evaluate, export, inspect, live, simulate, train, view
 from sencap.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ for command in (
     capture.batch,
     simulate.simulate,
     train.train,
+    evaluate.evaluate,
+    evaluate.experiments,
 ):
     app.command()(command)
 

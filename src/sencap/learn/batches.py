@@ -1,6 +1,6 @@
-"""Training batches, simulated as they are needed."""
+"""Training batches, simulated or cut from recordings as they are needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from sencap.body.model import Body
-from sencap.body.rotations import look_along
+from sencap.body.rotations import look_along, rotvec_to_matrix
+from sencap.datasets.recorded import Recorded, nearest_parts
 from sencap.estimate.inputs import boxes, camera_input, lidar_input
 from sencap.learn.recipe import Recipe
 from sencap.simulate.library import Library
 from sencap.simulate.meshes import OTHER
-from sencap.simulate.people import Actor, random_actor
-from sencap.simulate.views import camera_view, lidar_view
+from sencap.simulate.people import random_actor
+from sencap.simulate.views import CameraView, LidarView, camera_view, lidar_view
 
 RATES = (10, 10, 10, 10, 10, 10, 15, 20, 25, 30)
 Arrays = dict[str, np.ndarray]
@@ -37,9 +38,21 @@ class Batch:
         return Batch(lidars, cameras, people, self.chunk)
 
 
+@dataclass(frozen=True)
+class Example:
+    """One person's truth in the world, and what the sensors saw."""
+
+    times: np.ndarray
+    rotations: np.ndarray  # (T, 24, 3, 3)
+    joints: np.ndarray  # (T, 24, 3)
+    betas: np.ndarray
+    lidars: list[LidarView]
+    cameras: list[CameraView]
+
+
 class Simulator:
-    def __init__(self, recipe: Recipe, body: Body, library: Library | None) -> None:
-        self.recipe, self.body, self.library = recipe, body, library
+    def __init__(self, recipe: Recipe, body: Body, library: Library | None, recorded: Recorded | None = None) -> None:
+        self.recipe, self.body, self.library, self.recorded = recipe, body, library, recorded
 
     def training_batch(self, rng: np.random.Generator, plan: np.random.Generator) -> Batch:
         """`plan` draws the batch's size and layout. Workers that share it have equal work, so none waits long."""
@@ -59,49 +72,62 @@ class Simulator:
         chunk: int | None = None,
         dropout: bool = False,
     ) -> Batch:
-        """One person for each rig of (LiDARs, cameras); a share of them, `generated`, have generated motion."""
-        lidars, cameras, people, neighbour = [], [], [], None
+        """One person for each rig of (LiDARs, cameras); a share of those simulated have `generated` motion."""
+        lidars, cameras, people = [], [], []
         slots = max(sum(rig) for rig in rigs)
-        for person, (lidar_count, camera_count) in enumerate(rigs):
-            times = np.arange(frames) / RATES[rng.integers(len(RATES))]
-            actor = random_actor(rng, self.body, self.library, times, generated)
-            for slot in range(lidar_count + camera_count):
+        for person, each in enumerate(self._examples(rng, rigs, frames, generated)):
+            for slot, view in enumerate([*each.lidars, *each.cameras]):
                 place = {"person": np.array(person), "slot": np.array(slot)}
-                if slot < lidar_count:
-                    lidars.append(self._lidar(rng, actor, times, neighbour) | place)
+                if isinstance(view, LidarView):
+                    lidars.append(self._lidar(view, each) | place)
                 else:
-                    cameras.append(self._camera(rng, actor, times) | place)
-            kept = np.zeros((frames, slots))
-            kept[:, : lidar_count + camera_count] = self._dropout(rng, lidar_count, camera_count) if dropout else 1
-            joints = (actor.joints - actor.joints[:, :1]) @ actor.rotations[:, 0]
-            betas = np.tile(actor.betas, (frames, 1))
-            people.append({"rotations": actor.rotations, "betas": betas, "joints": joints, "kept": kept})
-            neighbour = actor
+                    assert isinstance(view, CameraView)
+                    cameras.append(self._camera(view, each) | place)
+            kept, rig = np.zeros((frames, slots)), (len(each.lidars), len(each.cameras))
+            kept[:, : sum(rig)] = self._dropout(rng, *rig) if dropout else 1
+            joints = (each.joints - each.joints[:, :1]) @ each.rotations[:, 0]
+            betas = np.tile(each.betas, (frames, 1))
+            people.append({"rotations": each.rotations, "betas": betas, "joints": joints, "kept": kept})
         return Batch(_stack(lidars), _stack(cameras), _stack(people), chunk)
 
-    def _lidar(self, rng: np.random.Generator, actor: Actor, times: np.ndarray, neighbour: Actor | None) -> Arrays:
-        view = lidar_view(rng, actor, times, neighbour)
-        shown = lidar_input(view.clouds, times, self.recipe.training.points, view.floors)
+    def _examples(
+        self, rng: np.random.Generator, rigs: Sequence[Sequence[int]], frames: int, generated: float
+    ) -> Iterator[Example]:
+        neighbour = None
+        for lidar_count, camera_count in rigs:
+            if self.recorded is not None and rng.random() < self.recorded.share:
+                take = self.recorded.draw(rng, frames, lidar_count, camera_count)
+                truth = rotvec_to_matrix(take.poses), take.posture().joints, take.betas_for(self.body)
+                yield Example(take.times, *truth, take.lidars, list(take.cameras.values()))
+                continue
+            times = np.arange(frames) / RATES[rng.integers(len(RATES))]
+            actor = random_actor(rng, self.body, self.library, times, generated)
+            lidars = [lidar_view(rng, actor, times, neighbour) for _ in range(lidar_count)]
+            cameras = [camera_view(rng, actor, times) for _ in range(camera_count)]
+            yield Example(times, actor.rotations, actor.joints, actor.betas, lidars, cameras)
+            neighbour = actor
+
+    def _lidar(self, view: LidarView, truth: Example) -> Arrays:
+        shown = lidar_input(view.clouds, truth.times, self.recipe.training.points, view.floors)
+        joints = view.path.points(truth.joints)
+        parts = view.parts or list(map(nearest_parts, view.clouds, joints))
         return {
             "points": shown.points,
             "cues": shown.cues,
-            "parts": np.array(
-                [np.append(part, OTHER)[chosen] for part, chosen in zip(view.parts, shown.chosen, strict=True)]
-            ),
-            "joints": (view.path.points(actor.joints) - shown.centres[:, None]) @ shown.sensor_from_view,
-            "orientation": (view.path.rotations @ shown.sensor_from_view).mT @ actor.rotations[:, 0],
+            "parts": np.array([np.append(part, OTHER)[at] for part, at in zip(parts, shown.chosen, strict=True)]),
+            "joints": (joints - shown.centres[:, None]) @ shown.sensor_from_view,
+            "orientation": (view.path.rotations @ shown.sensor_from_view).mT @ truth.rotations[:, 0],
         }
 
-    def _camera(self, rng: np.random.Generator, actor: Actor, times: np.ndarray) -> Arrays:
-        view = camera_view(rng, actor, times)
+    def _camera(self, view: CameraView, truth: Example) -> Arrays:
         sideways = np.array(view.camera.size) / 2 - boxes(view.keypoints)[0]
         world_from_view = view.path.rotations @ look_along(
-            np.column_stack([np.full(len(times), view.camera.focal), sideways])
+            np.column_stack([np.full(len(sideways), view.camera.focal), sideways])
         )
         return {
-            "keypoints": camera_input(view.keypoints, times),
-            "joints": (actor.joints - actor.joints[:, :1]) @ world_from_view,
-            "orientation": world_from_view.mT @ actor.rotations[:, 0],
+            "keypoints": camera_input(view.keypoints, truth.times),
+            "joints": (truth.joints - truth.joints[:, :1]) @ world_from_view,
+            "orientation": world_from_view.mT @ truth.rotations[:, 0],
         }
 
     def _dropout(self, rng: np.random.Generator, lidars: int, cameras: int) -> np.ndarray:

@@ -13,6 +13,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
+from sencap.datasets.origin import Origin
 from sencap.errors import InputError
 from sencap.estimate.inputs import CAMERA_CHANNELS, LIDAR_CUES, POINT_CHANNELS
 from sencap.estimate.network import MAX_TRACKER_STEPS, WEIGHTS_FORMAT
@@ -35,7 +36,7 @@ class _Graph(nn.Module):
         return tuple(self.function(*inputs).values())
 
 
-def export_network(network: Network, folder: Path) -> None:
+def export_network(network: Network, folder: Path, origin: Origin | None = None) -> None:
     """Write lidar.onnx, camera.onnx, fusion.onnx and model.json. A graph takes a chunk of frames and its memory."""
     recipe = network.recipe
 
@@ -88,8 +89,9 @@ def export_network(network: Network, folder: Path) -> None:
     export_graph(
         network, fusion, inputs | {"is_lidar": torch.ones(1, 2), "memory": memory(1)}, axes, folder / "fusion.onnx"
     )
+    model = {"format_version": WEIGHTS_FORMAT, "network": asdict(recipe)} | (origin.entries() if origin else {})
     with replacing(folder / "model.json") as file:
-        file.write_text(json.dumps({"format_version": WEIGHTS_FORMAT, "network": asdict(recipe)}, indent=2) + "\n")
+        file.write_text(json.dumps(model, indent=2) + "\n")
 
 
 def export_graph(

@@ -57,11 +57,12 @@ class Recipe:
     training: TrainingRecipe
 
 
-def load_recipe(name: str | Path) -> Recipe:
-    """A built-in recipe by name, or a TOML file. Whatever it leaves out comes from the default recipe."""
+def load_recipe(name: str | Path, changes: dict[str, dict[str, Any]] | None = None) -> Recipe:
+    """A built-in recipe by name, or a TOML file, with any `changes`. What is left out comes from the default recipe."""
     path = {file.stem: file for file in RECIPES.glob("*.toml")}.get(str(name), Path(name))
     try:
-        return parse_recipe(tomllib.loads(path.read_text("utf-8-sig")))
+        tables = tomllib.loads(path.read_text("utf-8-sig"))
+        return parse_recipe(tables | {key: tables.get(key, {}) | values for key, values in (changes or {}).items()})
     except OSError as error:
         raise InputError(f"{name}: neither a built-in recipe (default, paper) nor a readable file") from error
     except ValueError as error:

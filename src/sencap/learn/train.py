@@ -11,10 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
-from torch.utils.data import DataLoader, Dataset
+from torch.utils import data
 from tqdm import tqdm
 
-from sencap.body.model import open_body
+from sencap.body.model import Body
+from sencap.body.smpl import same_model
+from sencap.datasets.bodies import BodyFiles
+from sencap.datasets.catalogue import AMASS, Dataset
+from sencap.datasets.origin import Origin
+from sencap.datasets.recorded import Recorded
 from sencap.errors import InputError
 from sencap.learn.detector import DetectorTask
 from sencap.learn.export import import_weights
@@ -28,7 +33,7 @@ CHECKPOINT_SECONDS = 180
 MOST_WORKERS = 8  # more would make a batch larger than helps
 
 
-class Steps(Dataset):
+class Steps(data.Dataset):
     """Item n is a batch for each worker at step n, and the processor seconds that simulating them took."""
 
     def __init__(self, task: Task, library: Library | None, workers: int, seed: int, rank: int) -> None:
@@ -46,6 +51,9 @@ def train(
     *,
     minutes: float,
     motions: Path | None = None,
+    datasets: Sequence[Dataset] = (),
+    simulated: float = 0.5,
+    body: Path | None = None,
     detector: bool = False,
     weights: Path | None = None,
     device: str | None = None,
@@ -54,17 +62,49 @@ def train(
 ) -> dict[str, Any]:
     """Train the pose network, or the `detector`, until the run in `out` has had `minutes` in all.
 
-    A new run starts from `weights` if they are given. Returns the last line of the run's log, which under torchrun is
-    empty for all processes but the first.
+    A new run starts from `weights` if they are given. Beside recorded `datasets`, a share of the people are still
+    `simulated`. Returns the last line of the run's log, which under torchrun is empty for all processes but the first.
     """
     if device not in (None, "cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
         raise InputError(f"device {device!r} is not available; use cpu, or cuda with a GPU and PyTorch's CUDA build")
+    folders = [folder for folder in (motions, *(each.folder for each in datasets if each.name == AMASS)) if folder]
+    datasets = [each for each in datasets if each.name != AMASS]
+    if detector and datasets:
+        raise InputError(f"{datasets[0].folder}: the detector learns from simulation alone; leave out --dataset")
+    if not simulated and (folders or not datasets):
+        raise InputError("--simulated 0 needs a recorded --dataset, and leaves no use for --motions or AMASS")
+    bodies = BodyFiles(body)
     with joined_team(device or ("cuda" if torch.cuda.is_available() else "cpu")) as team:
         torch.manual_seed(seed)
-        task: Task = DetectorTask(open_body()) if detector else PoseTask(recipe, open_body())
+        task: Task
+        if detector:
+            task = DetectorTask(bodies.main)
+        else:
+            origin = _origin(out, weights, bodies.main, datasets)
+            takes = [list(each.takes("train", "training-view", bodies)) for each in datasets]
+            task = PoseTask(recipe, bodies.main, Recorded.split(takes, 1 - simulated) if takes else None, origin)
         trainer = Trainer(task, recipe, team)
         _start(trainer, out, weights, minutes)
-        return _run(trainer, out, minutes, motions, workers, seed)
+        return _run(trainer, out, minutes, folders, workers, seed)
+
+
+def last_record(out: Path, name: str = PoseTask.name) -> dict[str, Any]:
+    """The last line of a run's log, or nothing."""
+    try:
+        return dict(json.loads((out / f"{name}.jsonl").read_text().splitlines()[-1]))
+    except (FileNotFoundError, IndexError, ValueError):
+        return {}
+
+
+def _origin(out: Path, weights: Path | None, body: Body, datasets: Sequence[Dataset]) -> Origin:
+    """Weights remember every dataset that they have met, so that none is later called zero-shot."""
+    resumed = (out / "model.json").is_file()
+    before = Origin.read(out) if resumed else Origin.read(weights) if weights else Origin()
+    if resumed and not same_model(before.body, body.name):
+        raise InputError(
+            f"{out}: this run has the body {before.body}, not {body.name}; give its --body, or a new folder"
+        )
+    return Origin(body.name, tuple(sorted({*before.datasets, *(each.name for each in datasets)})))
 
 
 def _start(trainer: Trainer, out: Path, weights: Path | None, minutes: float) -> None:
@@ -77,22 +117,23 @@ def _start(trainer: Trainer, out: Path, weights: Path | None, minutes: float) ->
         )
     elif weights is not None:
         import_weights(task.network, [weights / file for file in task.files])
-    if trainer.seconds >= 60 * minutes:
+    # A run that was cut off between its last checkpoint and its export may still finish.
+    if trainer.seconds >= 60 * minutes and last_record(out, task.name).get("steps") == trainer.steps:
         raise InputError(f"{out}: this run has had {trainer.seconds / 60:.1f} minutes; give more --minutes to go on")
     if trainer.team.first_says(trainer.steps) != trainer.steps:
         raise InputError(f"{checkpoint}: differs between the machines; put the run on a disk that they share")
 
 
 def _run(
-    trainer: Trainer, out: Path, minutes: float, motions: Path | None, workers: int | None, seed: int
+    trainer: Trainer, out: Path, minutes: float, motions: Sequence[Path], workers: int | None, seed: int
 ) -> dict[str, Any]:
     task, team, threads = trainer.task, trainer.team, torch.get_num_threads()
     # torchrun leaves each process one thread, so share out the machine's cores afresh.
     cores = threads if team.size == 1 else max(1, (os.cpu_count() or 1) // int(os.environ["LOCAL_WORLD_SIZE"]))
     workers = workers or min(cores, MOST_WORKERS)
-    library, held_out = (
-        Library(clips) if clips else None for clips in hold_out(load_clips(motions) if motions else [])
-    )
+    splits = [hold_out(load_clips(folder)) for folder in motions]
+    sides = ([clip for split in splits for clip in split[side]] for side in (0, 1))
+    library, held_out = (Library(clips) if clips else None for clips in sides)
     out.mkdir(parents=True, exist_ok=True)
     validation = task.validation(held_out, np.random.default_rng(0))
 
@@ -113,7 +154,7 @@ def _run(
         return line
 
     loaders = max(1, cores // 3 if team.device.type == "cpu" else cores - 1)
-    steps = DataLoader(
+    steps = data.DataLoader(
         Steps(task, library, workers, seed, team.rank), None, sampler=range(trainer.steps, 10**9), num_workers=loaders
     )
     bar = tqdm(
@@ -126,7 +167,7 @@ def _run(
     with threadpool_limits(1), ThreadPoolExecutor(workers, initializer=_one_core) as pool, bar:
         start, saved, recent = time.perf_counter() - trainer.seconds, trainer.seconds, []
         for batches, simulating in steps:
-            recent += trainer.step(pool, batches, trainer.seconds / (60 * minutes))
+            recent += trainer.step(pool, batches, min(trainer.seconds / (60 * minutes), 1))
             trainer.seconds = team.first_says(time.perf_counter() - start)
             trainer.simulating += simulating / workers
             bar.set_postfix(_mean(recent[-50:]), refresh=False)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -34,6 +35,9 @@ class Clip:
     trans: np.ndarray  # (T, 3)
 
 
+AnyClip = TypeVar("AnyClip", bound=Clip)
+
+
 def load_clips(folder: Path) -> list[Clip]:
     """Every motion under `folder`. AMASS's files of body shape alone are passed over."""
     files = [file for file in sorted(folder.rglob("*.npz")) if not file.name.endswith(("shape.npz", "stagei.npz"))]
@@ -60,7 +64,7 @@ def _load_clip(file: Path, folder: Path) -> Clip:
     return Clip(performer, rate / stride, poses, trans)
 
 
-def hold_out(clips: Sequence[Clip], share: float = 0.03) -> tuple[list[Clip], list[Clip]]:
+def hold_out(clips: Sequence[AnyClip], share: float = 0.03) -> tuple[list[AnyClip], list[AnyClip]]:
     """Split into training and validation clips by performer; the latter have about `share` of the frames."""
     frames: Counter[str] = Counter()
     for clip in clips:

@@ -11,6 +11,7 @@ from sencap.simulate.meshes import FLOOR, OTHER, UNSEEN, Mesh, random_object, sh
 from sencap.simulate.people import Actor
 
 FINEST = 0.028  # metres between rays at the person; the network samples fewer points than even this gives
+WIDE_MARGIN = 1.1  # metres round the joints, for a crop that takes in the clutter
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Trajectory:
 class LidarView:
     path: Trajectory
     clouds: list[np.ndarray]  # T of (N, 3)
-    parts: list[np.ndarray]  # T of (N,), a joint or OTHER
+    parts: list[np.ndarray] | None  # T of (N,), a joint or OTHER; real recordings do not say
     floors: np.ndarray  # (T,), the floor's z under the person, or NaN if it is not known
 
 
@@ -53,16 +54,22 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
-def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighbour: Actor | None) -> LidarView:
+def lidar_view(
+    rng: np.random.Generator, actor: Actor, times: np.ndarray, neighbour: Actor | None, things: list[Mesh] | None = None
+) -> LidarView:
+    """`things` stand in for the random surroundings. Whichever they are, one seed then gives the same sensor."""
     distance = log_uniform(rng, 1.6, 40) if rng.random() < 0.4 else rng.uniform(4, 20)
     merged = rng.random() < 0.13  # from several sensors
     levelled = rng.random() < (0.7 if merged else 0.33)  # cut out of a whole scan whose floor was found
     tilt = 0.015 if levelled else rng.choice([0.03, 0.08, 0.22], p=[0.45, 0.45, 0.1])
     path = random_path(rng, actor, times, distance)
     path = Trajectory(path.rotations @ rotvec_to_matrix(rng.normal(0, tilt, 3) * (1, 1, 0)), path.positions)
-    world = [actor.mesh, *_surroundings(rng, actor, times, path, neighbour)]
-    margin = rng.uniform(0.15, 0.5) if len(world) == 1 or rng.random() < 0.5 else 1.1
-    has_floor = rng.random() < 0.15
+    if things is None:
+        world = [actor.mesh, *_surroundings(rng, actor, times, path, neighbour)]
+        margin = rng.uniform(0.15, 0.5) if len(world) == 1 or rng.random() < 0.5 else WIDE_MARGIN
+        has_floor = rng.random() < 0.15
+    else:
+        world, margin, has_floor = [actor.mesh, *things], WIDE_MARGIN, False
     lidar = random_lidar(rng, distance, path.points(actor.joints[:, :1])[0, 0])
     sweep = times[1] - times[0] if len(times) > 1 and rng.random() < 0.5 else 0.0
     clouds, parts = _crops(rng, lidar, path, actor, world, margin, has_floor, times, sweep)
@@ -98,7 +105,10 @@ def lidar_view(rng: np.random.Generator, actor: Actor, times: np.ndarray, neighb
     return LidarView(path, clouds, parts, floors if levelled else np.full(len(times), np.nan))
 
 
-def camera_view(rng: np.random.Generator, actor: Actor, times: np.ndarray) -> CameraView:
+def camera_view(
+    rng: np.random.Generator, actor: Actor, times: np.ndarray, elevation: float | None = None
+) -> CameraView:
+    """With an `elevation`, the same camera is swung up until it looks down on the person at that angle."""
     distance = log_uniform(rng, 2, 18)
     camera = Camera(
         focal=min(log_uniform(rng, 800, 2600), 450 * distance),
@@ -110,7 +120,12 @@ def camera_view(rng: np.random.Generator, actor: Actor, times: np.ndarray) -> Ca
         blunders=rng.choice([0, 0.03, 0.15], p=[0.6, 0.3, 0.1]),
     )
     path = random_path(rng, actor, times, distance)
-    aim = look_along(actor.joints[:, 0].mean(0) - path.positions.mean(0))
+    pelvis = actor.joints[:, 0].mean(0)
+    if elevation is not None:
+        line = pelvis - path.positions.mean(0)
+        steep = (about(2, np.arctan2(line[1], line[0])) @ about(1, elevation))[:, 0] * np.linalg.norm(line)
+        path = Trajectory(path.rotations, path.positions + line - steep)
+    aim = look_along(pelvis - path.positions.mean(0))
     roll = rng.normal(0, rng.choice([0.03, 0.1, 0.4], p=[0.5, 0.42, 0.08]))
     aim = aim @ about(2, rng.normal(0, 0.15)) @ about(1, rng.normal(0, 0.07)) @ about(0, roll)
     path = Trajectory(path.rotations @ path.rotations[len(times) // 2].T @ aim, path.positions)
@@ -170,24 +185,30 @@ def random_lidar(
     )
 
 
+def clutter(rng: np.random.Generator, actor: Actor, largest: float) -> list[Mesh]:
+    """An object of up to `largest` metres beside the person, which may give way to another."""
+    pelvis, meshes = actor.joints[:, 0], []
+    still = np.tile(np.eye(3), (len(pelvis), 1, 1))
+    changes = np.arange(len(pelvis)) >= rng.integers(2 * len(pelvis))
+    for frames in (changes, ~changes):
+        if frames.any():
+            size = largest * rng.uniform(0.2, 1.0) ** 0.7
+            anchor = pelvis if rng.random() < 0.6 else np.tile(pelvis.mean(0), (len(pelvis), 1))
+            place = anchor + _beside(rng, 0.15 + size / 4, 0.9) + (0, 0, rng.uniform(-0.6, 0.5))
+            meshes.append(random_object(rng, size).moved(still, place - np.outer(~frames, (0, 0, 100))))
+    return meshes
+
+
+def _beside(rng: np.random.Generator, nearest: float, farthest: float) -> np.ndarray:
+    return about(2, rng.uniform(0, 2 * np.pi))[:, 0] * rng.uniform(nearest, farthest)
+
+
 def _surroundings(
     rng: np.random.Generator, actor: Actor, times: np.ndarray, path: Trajectory, neighbour: Actor | None
 ) -> list[Mesh]:
     """Clutter, occluders and other people, as moving meshes in the world."""
     pelvis, still = actor.joints[:, 0], np.tile(np.eye(3), (len(times), 1, 1))
-    meshes = []
-
-    def beside(nearest: float, farthest: float) -> np.ndarray:
-        return about(2, rng.uniform(0, 2 * np.pi))[:, 0] * rng.uniform(nearest, farthest)
-
-    if rng.random() < 0.2:
-        changes = np.arange(len(times)) >= rng.integers(2 * len(times))  # one object may give way to another
-        for frames in (changes, ~changes):
-            if frames.any():
-                size = rng.uniform(0.2, 1.0) ** 0.7
-                anchor = pelvis if rng.random() < 0.6 else np.tile(pelvis.mean(0), (len(times), 1))
-                place = anchor + beside(0.15 + size / 4, 0.9) + (0, 0, rng.uniform(-0.6, 0.5))
-                meshes.append(random_object(rng, size).moved(still, place - np.outer(~frames, (0, 0, 100))))
+    meshes = clutter(rng, actor, 1.0) if rng.random() < 0.2 else []
     if rng.random() < 0.1:  # a pole, a fence or a car between the sensor and the person
         size = (
             (0.1, rng.uniform(0.08, 0.35), 6)
@@ -198,7 +219,7 @@ def _surroundings(
         screen = shape("box", size).labelled(UNSEEN)
         meshes.append(screen.moved(still @ path.rotations[0], np.tile(place, (len(times), 1))))
     if neighbour is not None and rng.random() < 0.07:
-        shift = (pelvis + beside(0.65, 1.1) - neighbour.joints[:, 0]) * (1, 1, 0)
+        shift = (pelvis + _beside(rng, 0.65, 1.1) - neighbour.joints[:, 0]) * (1, 1, 0)
         meshes.append(neighbour.mesh.labelled(OTHER).moved(still, shift))
     return meshes
 

@@ -1,0 +1,1 @@
+"""Scoring weights on labelled takes, and the paper's experiments."""
