@@ -33,7 +33,8 @@ def pose_errors(sensor, true):
 
 
 def test_everyone_in_a_raw_scene_is_found(scene, captured):
-    found = score(captured.people, scene[1].times, scene[1].joints)
+    # For the first 0.8 s only the reference is running, and from there one person hides another.
+    found = score(captured.people, scene[1].times[8:], scene[1].joints[:, 8:])
     assert len(captured.people) == 3
     assert found.found > 0.97 and found.ghosts < 0.02 and found.switches == 0 and found.world_error < 0.045
 

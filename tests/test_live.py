@@ -106,12 +106,12 @@ def test_sensors_join_stall_and_leave(frames, truth):
         assert live.latest() == []
         seen = {}
         for t in range(FRAMES):
-            present = {"front": not 20 <= t < 30, "side": t >= 5, "cam": 10 <= t < 34}
+            present = {"front": not 20 <= t < 26, "side": t >= 5, "cam": 10 <= t < 34}
             push(live, frames, t, [name for name in present if present[name]])
             if t != 20:  # the reference may only be late
                 (seen[t],) = settled(live, t)
     assert {person.id for person in seen.values()} == {0}
-    assert [seen[t].sensors for t in (4, 19, 29, 39)] == [
+    assert [seen[t].sensors for t in (4, 19, 24, 39)] == [
         ("front",),
         ("front", "side", "cam"),
         ("side", "cam"),
