@@ -76,6 +76,8 @@ def _place(bank: Bank, witness: Witness) -> Placement | str:
     )
     if kept and not start.doubted:
         return kept
+    if kept and abs(start.offset - witness.source.offset) < SAME_OFFSET:  # both stated, and borne out so far
+        offsets[start.offset] *= STATED_CLOCK_BONUS
     if not start.known_offset:
         sightings = [
             (seen, bank.placements[sensor].offset)
