@@ -37,7 +37,7 @@ class Dataset:
         """From NAME=FOLDER."""
         name, _, folder = text.partition("=")
         if name.lower() not in READERS or not folder:
-            raise InputError(f"--dataset {text}: give NAME=FOLDER, where the name is one of {', '.join(READERS)}")
+            raise InputError(f"{text}: give NAME=FOLDER, where the name is one of {', '.join(READERS)}")
         if not (path := Path(folder).expanduser()).is_dir():
             raise InputError(f"{path}: no such folder")
         return cls(name.lower(), path)
