@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from sencap.body.rotations import about, rotvec_to_matrix
+from sencap.refine.walls import turned_to_walls
 from sencap.simulate.furniture import standing
 from sencap.simulate.lidar import Lidar
 from sencap.track.ground import find_ground
 from sencap.track.odometry import Odometry
+from sencap.track.placement import Placement
 
 
 @pytest.mark.parametrize("tilt", [0, 20, 45])
@@ -42,3 +45,17 @@ def test_odometry_follows_a_fast_turn_and_straightens_the_sweep(rng):
     assert np.abs(smeared - true).max() > 0.2 and np.abs(points[:, :3] - true).max() < 0.06
     assert np.linalg.norm(found_place - halfway) == pytest.approx(6 * speed, abs=0.06)
     assert np.arctan2(found_turn[1, 0], found_turn[0, 0]) == pytest.approx(11 * spin, abs=0.015)
+
+
+def test_walls_settle_a_rotation_only_if_they_fix_every_axis(rng):
+    def walls(count):
+        one = [rng.uniform((12, -5, -1), (12, 5, 3), (400, 3)) + rng.normal(0, 0.01, (400, 3)) for _ in range(count)]
+        return np.vstack([points @ about(2, 1.3 * index).T for index, points in enumerate(one)])
+
+    turn, place, pivot = about(2, 2.0), np.array([6.0, 1, 0.5]), np.array([2.0, 0, 0])
+    slip = Rotation.from_rotvec([0.5, -0.4, 0.8], degrees=True).as_matrix()
+    start = Placement.fixed(3, slip @ turn, pivot + slip @ (place - pivot))
+    found = turned_to_walls(start, (walls(4) - place) @ turn, walls(4), pivot)
+    assert np.abs(found.rotations - turn).max() < 0.002 and np.abs(found.positions - place).max() < 0.01
+    assert turned_to_walls(start, (walls(1) - place) @ turn, walls(1), pivot) is start
+    assert turned_to_walls(start, rng.uniform(-9, 9, (900, 3)), walls(4), pivot) is start

@@ -15,6 +15,7 @@ from sencap.refine.assemble import assemble
 from sencap.refine.body_step import Shape, Sites
 from sencap.refine.fit import fit
 from sencap.refine.subject import Subject
+from sencap.refine.walls import turned_to_walls
 from sencap.result import Result
 from sencap.sensors.recording import Recording
 from sencap.sensors.timeline import WIDEST_OFFSET, Timeline
@@ -68,7 +69,12 @@ class Offline:
         subjects.sort(key=lambda subject: (subject.times[0], -len(subject.times)))
         ids = self._settle(subjects, times)
         # The bodies and the rig are fitted to every point and keypoint.
-        evidence = fit(bank, subjects) if self.settings.refine and subjects else None
+        evidence = None
+        if self.settings.refine and subjects:
+            pivot, walls = subjects[0].pose.trans.mean(0), [witness.findings.landmarks for witness in witnesses]
+            for sensor in bank.placements.keys() - {0}:
+                bank.placements[sensor] = turned_to_walls(bank.placements[sensor], walls[sensor], walls[0], pivot)
+            evidence = fit(bank, subjects)
         advance(0.4)
 
         for sensor, placement in bank.placements.items():

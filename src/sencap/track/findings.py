@@ -17,3 +17,4 @@ class Findings:
     floor: float | None = None  # its z in the base frame, if the scans show it
     moving: bool = False  # by odometry
     lens: Lens | None = None
+    landmarks: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # fixed things in its first scan

@@ -1,6 +1,7 @@
 """Finding and posing the people in a LiDAR's recording, one stretch after another."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from sencap.estimate.sighting import Sighting
 from sencap.sensors.recording import Recording
 from sencap.track.crops import CROP_ODDS, ENOUGH_ODDS, JOINT_RADIUS, body_odds, own_points, without_strays
 from sencap.track.findings import Findings
-from sencap.track.follower import COLUMN_RADIUS, Follower, Track
+from sencap.track.follower import Follower, Track
 from sencap.track.scene import Scene, is_cropped, sample_scans
 
 NO_POINTS = np.zeros((0, 3))
@@ -39,11 +40,11 @@ class LidarWatcher:
         tracks = [track for track in odds if odds[track] > ENOUGH_ODDS - 0.5]
         # First each crop is a column round the detection. Then the network's joints pull it onto the person.
         columns = {track: {time: found.spot[None, :2] for time, found in track.seen.items()} for track in tracks}
-        rough = map(self._looker(columns, COLUMN_RADIUS), tracks)
+        rough = map(self._looker(columns), tracks)
         skeletons = {t: dict(zip(seen.times, seen.joints, strict=True)) for t, seen in zip(tracks, rough, strict=True)}
         sightings = zip(tracks, map(self._looker(skeletons, JOINT_RADIUS), tracks), strict=True)
         people = [seen for track, seen in sightings if odds[track] + body_odds(seen) > ENOUGH_ODDS]
-        return self.scene.findings(people)
+        return replace(self.scene.findings(people), landmarks=self.scene.landmarks)
 
     def _cropped(self, part: Recording) -> list[Sighting]:
         scans = (part.frame(index) for index in range(len(part.times)))
@@ -54,14 +55,14 @@ class LidarWatcher:
         sighting = self.estimator.lidar(stretch, clouds, np.full(frames, np.nan), np.zeros((frames, 3)))
         return [sighting] if body_odds(sighting) > CROP_ODDS else []
 
-    def _looker(self, anchors: dict[Track, Anchors], radius: float) -> Callable[[Track], Sighting]:
+    def _looker(self, anchors: dict[Track, Anchors], radius: float | None = None) -> Callable[[Track], Sighting]:
         def look(track: Track) -> Sighting:
             times = self.recording.between(min(track.seen), track.time).times
             clouds, floors, origins = [NO_POINTS] * len(times), np.full(len(times), np.nan), np.zeros((len(times), 3))
             for frame, time in enumerate(times.tolist()):
                 if time in anchors[track]:
                     found, everyone = track.seen[time], (own[time] for own in anchors.values() if time in own)
-                    clouds[frame] = own_points(found.cloud, anchors[track][time], radius, everyone)
+                    clouds[frame] = own_points(found.cloud, anchors[track][time], radius or found.radius, everyone)
                     floors[frame], origins[frame] = found.spot[2], found.origin
             return self.estimator.lidar(Stretch(self.sensor, track.id, self.interval, times), clouds, floors, origins)
 

@@ -95,7 +95,7 @@ class Scene:
         return np.einsum("ij,ij->i", points, points) < self.max_range**2
 
     @cached_property
-    def _landmarks(self) -> np.ndarray:
+    def landmarks(self) -> np.ndarray:
         """Points (N, 3) of the first scan that are neither ground nor people."""
         first = self.ground.standing(self.first)[1]
         if len(first) < FEWEST_LANDMARKS:
@@ -108,9 +108,9 @@ class Scene:
 
     def _has_shifted(self, points: np.ndarray) -> bool:
         """Whether the scene has moved since the first scan, and has enough in it besides people to say so."""
-        if len(self._landmarks) < FEWEST_LANDMARKS or len(later := self.ground.standing(points)[1]) < FEWEST_LANDMARKS:
+        if len(self.landmarks) < FEWEST_LANDMARKS or len(later := self.ground.standing(points)[1]) < FEWEST_LANDMARKS:
             return False
         # Walls slide along themselves unnoticed, so ask how far the worst-matched third of the landmarks has gone.
-        slack = 0.05 + 0.003 * np.linalg.norm(self._landmarks, axis=1)
+        slack = 0.05 + 0.003 * np.linalg.norm(self.landmarks, axis=1)
         tree = cKDTree(later[:, :3], 64, compact_nodes=False, balanced_tree=False)
-        return bool(np.percentile(tree.query(self._landmarks, distance_upper_bound=2)[0].clip(max=2) / slack, 65) > 1)
+        return bool(np.percentile(tree.query(self.landmarks, distance_upper_bound=2)[0].clip(max=2) / slack, 65) > 1)
