@@ -145,14 +145,17 @@ class Subject:
         return joint_rows(np.arange(len(targets)), self.posture.joints, targets, axes, errors, trust)
 
     def joint_error(self) -> np.ndarray:
-        """The network's own expected error (T, 24), scaled by what the fit gains from so many sensors.
+        """The network's own expected error (T, 24), scaled by what the fit gains from these sensors.
 
         The scales are set on simulated takes, so that nine joints in ten lie within twice the result.
         """
         lidars, cameras = np.zeros((2, len(self.times), 1))
         for at, _, view in self.views:
             (lidars if view.by_lidar else cameras)[at] += 1
-        scale = 0.45 + 0.24 / (lidars + 0.8 * cameras).clip(1) if self.fitted else 0.98
+        if self.fitted:
+            scale = 0.61 + np.where(lidars, 0.13 / (1 + 1.5 * cameras), 0.37 / cameras.clip(1))
+        else:  # each further sensor brings the error of its rough placement
+            scale = 0.88 + 0.1 * (lidars + cameras).clip(1, 6)
         place = np.sqrt(np.einsum("nii->n", self.spread))[:, None] * (lidars == 0)
         return np.hypot(scale * self.errors, 0.3 * place)
 
