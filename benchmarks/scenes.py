@@ -18,6 +18,7 @@ PLANS = {
     "moving": Plan(people=4, beams=128, late=3, moving=True),
     "crowd": Plan(people=20, beams=128, late=3),
     "sparse": Plan(people=3, beams=32, late=3),
+    "lying": Plan(people=4, lidars=1, cameras=0, seconds=3, activities=("lying",)),
     "empty": Plan(people=0, cameras=0, things=60),
 }
 

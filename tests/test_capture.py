@@ -45,7 +45,7 @@ def test_the_rig_and_its_clocks_come_from_the_people(scene, captured):
         shift, turn = pose_errors(sensor, truth.poses[sensor.name])
         assert sensor.used and not sensor.moving
         assert sensor.time_offset == pytest.approx(truth.offsets[sensor.name], abs=0.02)
-        assert (shift < 0.05 and turn < 0.5) if sensor.kind == "lidar" else turn < 1.5
+        assert (shift < 0.03 and turn < 0.5) if sensor.kind == "lidar" else turn < 1.5
 
 
 def test_people_stand_on_the_reported_floor(captured):
@@ -89,6 +89,13 @@ def test_a_moving_reference_gives_a_fixed_world(tmp_path):
     found = score(result.people, truth.times, truth.joints)
     assert result.sensors[0].moving and found.found > 0.9
     assert found.world_error < found.pose_error + 0.02  # the sensor's four metres of travel add next to nothing
+
+
+@pytest.mark.parametrize("activity", ["lying", "sitting"])
+def test_people_on_the_ground_are_found(tmp_path, activity):
+    truth = write_scene(Plan(lidars=1, cameras=0, seconds=2, beams=128, activities=(activity,), seed=2), tmp_path)
+    found = score(sencap.capture(tmp_path, fps=10).people, truth.times, truth.joints)
+    assert found.found > 0.9 and not found.ghosts
 
 
 def test_nobody_is_found_among_furniture(tmp_path):

@@ -51,7 +51,8 @@ class DetectorTask:
 
     def batch(self, library: Library | None, rng: np.random.Generator, plan: np.random.Generator) -> Tensors:
         actors = [random_actor(rng, self.body, library, np.zeros(1), generated=0.3) for _ in range(3)]
-        for kind in ("walking", "waving" if rng.random() < 0.5 else "walking"):  # what most people in a scan are doing
+        # What most people in a scan are doing, and what is hardest to tell from furniture.
+        for kind in "walking", rng.choice(["waving", "walking"]), rng.choice(["lying", "lying", "sitting", "crawling"]):
             betas = random_betas(rng)
             actors.append(dress(rng, self.body, betas, generate(rng, self.body, betas, np.zeros(1), kind)))
         crops: list[dict[str, np.ndarray]] = []

@@ -122,6 +122,16 @@ def heap(rng: Random) -> Mesh:
     )
 
 
+def steps(rng: Random) -> Mesh:
+    """A kerb, a doorstep, a few stairs or a log: the low things that a lying person could be taken for."""
+    (depth, length, rise), count = rng.uniform((0.15, 0.8, 0.1), (1.2, 3.5, 0.3)), rng.choice([1, 1, 2, 3])
+    if rng.random() < 0.15:
+        return standing("cylinder", (1.5 * rise, 1.5 * rise, length), -rise, z=-length / 2).moved(
+            about(1, np.pi / 2), np.zeros(3)
+        )
+    return join([standing("box", (depth, length, rise * (n + 1)), 0.3 * n) for n in range(count)])
+
+
 def _any_shape(rng: Random) -> str:
     return ("box", "box", "cylinder", "cone", "ball")[rng.integers(5)]
 

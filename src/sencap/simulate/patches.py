@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sencap.body.rotations import about
-from sencap.simulate.furniture import random_thing, standing
+from sencap.simulate.furniture import random_thing, standing, steps
 from sencap.simulate.meshes import FLOOR, OTHER, UNSEEN, Mesh
 from sencap.simulate.people import Actor
 from sencap.simulate.views import log_uniform, random_lidar
@@ -39,10 +39,10 @@ def random_patch(rng: np.random.Generator, actors: Sequence[Actor]) -> Patch:
             )
             meshes.append(actor.mesh.at(0).labelled(len(pelvises)).moved(turn, shift))
             pelvises = np.vstack([pelvises, spot])
-    for _ in range(rng.integers(1, 6)):
-        thing = random_thing(rng, middle + rng.uniform(-1.8, 1.8, 2))
-        if not _overlaps(thing, pelvises):
-            meshes.append(thing)
+    things = [random_thing(rng, middle + rng.uniform(-1.8, 1.8, 2)) for _ in range(rng.integers(1, 6))]
+    if rng.random() < 0.3:
+        things[0] = steps(rng).moved(about(2, rng.uniform(0, 7)), np.append(middle + rng.uniform(-1.8, 1.8, 2), 0))
+    meshes += [thing for thing in things if not _overlaps(thing, pelvises)]
     if rng.random() < 0.07:  # a ceiling or a canopy
         meshes.append(standing("box", (3.5, 5, 0.1), distance + 0.5, z=max(height + 0.2, rng.uniform(2.1, 2.7))))
     for _ in range(rng.choice([0, 0, 0, 1, 2])):  # shadows of nearer things leave slivers of walls and of people

@@ -37,6 +37,7 @@ class Plan:
     things: int = 12  # pieces of furniture
     moving: bool = False  # whether the first LiDAR drives round the scene
     late: float = 0.0  # each sensor but the first starts up to this many seconds late, and numbers its frames from 0
+    activities: tuple[str, ...] = ACTIVITIES  # which the people take in turn
     seed: int = 0
 
 
@@ -70,7 +71,7 @@ def write_scene(plan: Plan, folder: Path) -> Truth:
         raise InputError(f"{folder}: is not an empty folder; choose a new one")
     rng, radius = np.random.default_rng(plan.seed), 3 + np.sqrt(plan.people)
     clock = np.arange(round(plan.seconds * TICKS) + 1) / TICKS
-    performers = _cast(rng, plan.people, clock, radius)
+    performers = _cast(rng, plan, clock, radius)
     names = [f"lidar_{n}" for n in range(plan.lidars)] + [f"camera_{n}" for n in range(plan.cameras)]
     paths = [_trajectory(rng, plan, index, clock, radius) for index in range(len(names))]
     taken = [performer.motion.trans[::24] for performer in performers] + [path.positions[::24] for path in paths]
@@ -110,13 +111,14 @@ def write_scene(plan: Plan, folder: Path) -> Truth:
     return truth
 
 
-def _cast(rng: np.random.Generator, count: int, clock: np.ndarray, radius: float) -> list[_Performer]:
+def _cast(rng: np.random.Generator, plan: Plan, clock: np.ndarray, radius: float) -> list[_Performer]:
     """People who stay within `radius` and keep out of each other's way."""
     performers: list[_Performer] = []
+    count = plan.people
     for attempt in range(100 * count):
         if len(performers) == count:
             break
-        kind, betas = ACTIVITIES[attempt % len(ACTIVITIES)], random_betas(rng)
+        kind, betas = plan.activities[attempt % len(plan.activities)], random_betas(rng)
         circle = rng.uniform(0.35, 0.7) * radius
         turning = rng.choice([-1, 1]) * np.degrees((3.0 if kind == "running" else 1.3) / circle)
         motion = generate(rng, open_body(), betas, clock, kind, turning)

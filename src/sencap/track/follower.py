@@ -1,6 +1,7 @@
 """Joining the detections in one LiDAR's scans into tracks, and keeping the points round them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count, pairwise
 
 import numpy as np
@@ -17,6 +18,7 @@ from sencap.track.scene import View
 SURE, POSSIBLE, QUIET = 0.7, 0.2, 0.05  # chances that start a track, continue one, and are not worth asking again
 LONGEST_GAP, QUIET_SECONDS, SHORTEST_TRACK = 1.5, 2.0, 0.45  # seconds; the first is how long a track coasts
 TRAVEL, KEEP_RADIUS, COLUMN_RADIUS = 1.2, 1.3, 0.6  # metres
+LOW, LYING_RADIUS = 0.65, 1.1  # metres
 LIVELY_ODDS = 2.0
 
 
@@ -26,6 +28,16 @@ class Detection:
     spot: np.ndarray  # (3,), the ground under the pelvis
     cloud: np.ndarray  # (N, 3), the points round it
     origin: np.ndarray  # (3,), of the sensor
+
+    @cached_property
+    def low(self) -> bool:
+        column = self.cloud[np.linalg.norm(self.cloud[:, :2] - self.spot[:2], axis=1) < COLUMN_RADIUS]
+        return bool(np.count_nonzero(column[:, 2] > self.spot[2] + LOW) < 0.1 * len(column))
+
+    @property
+    def radius(self) -> float:
+        """Of a column that holds the person. One who keeps low is lying, and so reaches further."""
+        return LYING_RADIUS if self.low else COLUMN_RADIUS
 
 
 @dataclass(eq=False)
@@ -53,11 +65,14 @@ class Track:
         if np.count_nonzero(chances > SURE) < min(SHORTEST_TRACK / interval, frames / 2):
             return -np.inf
         self.lively = self.lively or self._is_lively()
+        # The pose network is less sure of anyone lying down, but a low thing that keeps still is mostly a kerb.
+        low = float(np.mean([found.low for found in self.seen.values()]))
         if self.lively:
-            return float(logit(chances.mean())) + LIVELY_ODDS
+            return float(logit(chances.mean())) + LIVELY_ODDS + low
         # A person can keep still, but the longer that lasts the likelier it is furniture.
         seconds = self.time - min(self.seen)
-        return float(logit(chances.sum() / max(0.9 * (seconds / interval + 1), len(chances)))) - min(seconds / 2, 1)
+        chance = chances.sum() / max(0.9 * (seconds / interval + 1), len(chances))
+        return float(logit(chance)) - min(seconds / 2, 1) - low
 
     def _is_lively(self) -> bool:
         """Whether it travels, or gains and loses points at once. Furniture only loses some while it is hidden."""

@@ -17,7 +17,7 @@ from sencap.sensors.scans import Scan
 from sencap.track.camera import SHORTEST_TRACK, WORST_MISFIT, CameraFollower, misfit
 from sencap.track.crops import CROP_ODDS, ENOUGH_ODDS, body_odds, own_points, without_strays
 from sencap.track.findings import Findings
-from sencap.track.follower import COLUMN_RADIUS, Follower, Track
+from sencap.track.follower import Follower, Track
 from sencap.track.scene import Scene, is_cropped
 
 HISTORY = 6.0  # seconds of sightings that are kept, to find a sensor's clock by
@@ -134,7 +134,8 @@ class LidarStream(SensorStream):
     def _look(self, tracks: list[Track]) -> None:
         everyone = [self._anchors(track) for track in tracks]
         for track, anchors in zip(tracks, everyone, strict=True):
-            found, radius = track.seen[self.time], PREDICTED_RADIUS if len(anchors) > len(COLUMN) else COLUMN_RADIUS
+            found = track.seen[self.time]
+            radius = PREDICTED_RADIUS if len(anchors) > len(COLUMN) else found.radius
             trail = self._pose(
                 track.id, own_points(found.cloud, anchors, radius, everyone), found.spot[2], found.origin
             )
