@@ -2,6 +2,7 @@
 
 import math
 import threading
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -140,10 +141,10 @@ class Live:
             self._changed.notify_all()
 
     def _work(self) -> None:
-        with one_blas_thread():
+        with one_blas_thread(), ThreadPoolExecutor(2) as pool:
             while (frames := self._next_frames()) is not None:
                 try:
-                    self._use(frames)
+                    self._use(frames, pool)
                 except Exception as error:  # the user's next call raises it, and the stream starts afresh
                     with self._changed:
                         self._failure, self._era, self._deadline = error, -1, math.inf
@@ -169,11 +170,13 @@ class Live:
         self._sensors[box] = self._stream.rig.add(Source(len(self._sensors), box.name, box.kind, time, 0.0, np.eye(4)))
         return self._sensors[box]
 
-    def _use(self, frames: dict[Inbox, list[tuple[float, Any]]]) -> None:
-        for box, waiting in frames.items():
-            sensor = self._sensors.get(box) or self._enrol(box, waiting[0][0])
+    def _use(self, frames: dict[Inbox, list[tuple[float, Any]]], pool: Executor) -> None:
+        def see(sensor: Sensor, waiting: list[tuple[float, Any]]) -> None:
             for time, frame in waiting:
                 sensor.stream.see(time, frame)
+
+        sensors = [self._sensors.get(box) or self._enrol(box, waiting[0][0]) for box, waiting in frames.items()]
+        list(pool.map(see, sensors, frames.values()))
         if (now := self._due()) is None:
             return
         for snapshot in self._stream.answer(now):

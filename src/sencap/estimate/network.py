@@ -39,7 +39,7 @@ class Graph:
             raise InputError(f"device {device!r} needs the onnxruntime-gpu package in place of onnxruntime")
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.intra_op_num_threads = 1  # the graphs are small, so it is the sensors that run side by side
         try:
             self.session = onnxruntime.InferenceSession(path.read_bytes(), options, [PROVIDERS[device]])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
