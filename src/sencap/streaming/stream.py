@@ -20,6 +20,7 @@ from sencap.track.witness import Rig
 
 QUICK_FRAMES, RIG_FRAMES, RIG_PEOPLE = 3, 10, 2  # frames in the fit of everyone; frames and people in that of the rig
 QUICK = Round(2, smooth=True, rig=False), Round(1.2, rig=False)
+HASTY, MANY_SENSORS = (Round(1.5, smooth=True, rig=False),), 5  # with so many, a second round gains only 1 mm
 RIG = (Round(smooth=True, reconsider=True, stiffen=False),)
 NEW_RIG = Round(2.5, smooth=True), Round(2), Round(1.5), Round()
 LONGEST_DELAY = 1.0  # seconds for which a frame is still improved; more gains nothing
@@ -63,7 +64,7 @@ class Stream:
         The second takes in new people and sensors and adjusts the rig, and may be passed over now and then.
         """
         self.rig.advance(time)
-        found = self._fit(list(self.people), QUICK_FRAMES, QUICK)
+        found = self._fit(list(self.people), QUICK_FRAMES, HASTY if len(self.rig.sensors) >= MANY_SENSORS else QUICK)
         if found:
             yield self._snapshot(found, thorough=False)
         if bank := self.rig.link():
