@@ -6,6 +6,7 @@ from sencap.body.rotations import about, rotvec_to_matrix
 from sencap.refine.walls import turned_to_walls
 from sencap.simulate.furniture import standing
 from sencap.simulate.lidar import Lidar
+from sencap.track.follower import Detection, Track
 from sencap.track.ground import find_ground
 from sencap.track.odometry import Odometry
 from sencap.track.placement import Placement
@@ -59,3 +60,12 @@ def test_walls_settle_a_rotation_only_if_they_fix_every_axis(rng):
     assert np.abs(found.rotations - turn).max() < 0.002 and np.abs(found.positions - place).max() < 0.01
     assert turned_to_walls(start, (walls(1) - place) @ turn, walls(1), pivot) is start
     assert turned_to_walls(start, rng.uniform(-9, 9, (900, 3)), walls(4), pivot) is start
+
+
+@pytest.mark.parametrize(("spots", "lively"), [(np.arange(16) * 0.12, True), (np.arange(16) // 6 * 0.9, False)])
+def test_a_track_that_hops_between_bushes_has_not_travelled(spots, lively):
+    track = Track(0, np.zeros(2), 0)
+    for frame, x in enumerate(spots):
+        track.update(Detection(0.9, np.array([x, 5, 0]), np.zeros((0, 3)), np.zeros(3)), frame / 10)
+    track.log_odds(16, 0.1)
+    assert track.lively == lively

@@ -19,6 +19,7 @@ SURE, POSSIBLE, QUIET = 0.7, 0.2, 0.05  # chances that start a track, continue o
 LONGEST_GAP, QUIET_SECONDS, SHORTEST_TRACK = 1.5, 2.0, 0.45  # seconds; the first is how long a track coasts
 TRAVEL, KEEP_RADIUS, COLUMN_RADIUS = 1.2, 1.3, 0.6  # metres
 LOW, LYING_RADIUS = 0.65, 1.1  # metres
+HOP = 0.5  # metres. A longer step is no travel: the track has jumped, as from one bush to the next
 LIVELY_ODDS = 2.0
 
 
@@ -77,7 +78,9 @@ class Track:
     def _is_lively(self) -> bool:
         """Whether it travels, or gains and loses points at once. Furniture only loses some while it is hidden."""
         seen = list(self.seen.values())
-        if np.linalg.norm(np.ptp([found.spot[:2] for found in seen], axis=0)) > TRAVEL:
+        steps = np.diff([found.spot[:2] for found in seen], axis=0, prepend=seen[0].spot[None, :2])
+        steps[np.linalg.norm(steps, axis=1) > HOP] = 0
+        if np.linalg.norm(np.ptp(steps.cumsum(0), axis=0)) > TRAVEL:
             return True
         changes = []
         for pair in pairwise(seen[:: max(len(seen) // 6, 4)]):
