@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -37,3 +38,9 @@ def scene(tmp_path_factory):
 @pytest.fixture(scope="session")
 def captured(scene):
     return sencap.capture(scene[0], fps=scene[1].fps)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background jobs ignore Ctrl-C, and the commands that tests start and interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
