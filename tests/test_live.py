@@ -212,3 +212,18 @@ def test_a_velodyne_is_heard_on_loopback():
     _, err = run.communicate(timeout=60)
     assert host == "127.0.0.1" and first["time"] == pytest.approx(time.time(), abs=60) and first["people"] == []
     assert run.returncode == 0 and f"127.0.0.1:{port} (lidar" in err
+
+
+def test_a_driver_s_thread_goes_on_after_the_main_thread_has_ended():
+    program = """
+import threading, numpy as np, sencap
+live = sencap.Live()
+def drive():
+    threading.main_thread().join()
+    live.push_scan("front", 1.5, np.random.default_rng(0).normal(5, 0.2, (100, 3)))
+    print(live.snapshot(after=0, timeout=30).time)
+live.push_scan("front", 0, np.ones((1, 3)))
+threading.Thread(target=drive).start()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.stdout.strip() == "1.5", done.stderr

@@ -2,9 +2,9 @@
 
 import math
 import threading
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -141,7 +141,8 @@ class Live:
             self._changed.notify_all()
 
     def _work(self) -> None:
-        with one_blas_thread(), ThreadPoolExecutor(2) as pool:
+        # An executor would refuse work once the main thread has ended, while drivers' threads may still push.
+        with one_blas_thread(), ThreadPool(2) as pool:
             while (frames := self._next_frames()) is not None:
                 try:
                     self._use(frames, pool)
@@ -170,13 +171,13 @@ class Live:
         self._sensors[box] = self._stream.rig.add(Source(len(self._sensors), box.name, box.kind, time, 0.0, np.eye(4)))
         return self._sensors[box]
 
-    def _use(self, frames: dict[Inbox, list[tuple[float, Any]]], pool: Executor) -> None:
+    def _use(self, frames: dict[Inbox, list[tuple[float, Any]]], pool: ThreadPool) -> None:
         def see(sensor: Sensor, waiting: list[tuple[float, Any]]) -> None:
             for time, frame in waiting:
                 sensor.stream.see(time, frame)
 
         sensors = [self._sensors.get(box) or self._enrol(box, waiting[0][0]) for box, waiting in frames.items()]
-        list(pool.map(see, sensors, frames.values()))
+        pool.starmap(see, zip(sensors, frames.values(), strict=True), chunksize=1)
         if (now := self._due()) is None:
             return
         for snapshot in self._stream.answer(now):
