@@ -66,6 +66,12 @@ class Reader(pickle._Unpickler):
         if code not in pickle.EXT1 + pickle.EXT2 + pickle.EXT4  # these can bypass `find_class`
     }
 
+    def load(self) -> Any:
+        try:
+            return super().load()
+        except (KeyError, EOFError) as error:
+            raise ValueError("it is not a whole pickle") from error
+
     def find_class(self, module: str, name: str) -> type[Record]:
         if not ALLOWED.fullmatch(full := f"{module}.{name}"):
             raise ValueError(f"it asks for {full[:80]!r}, which is not an array and is never run")
@@ -74,10 +80,7 @@ class Reader(pickle._Unpickler):
 
 def unpickle(content: bytes) -> Any:
     """Plain data, with lists for tuples and a `Record` for any other object. Python 2's strings are read as Latin-1."""
-    try:
-        return Reader(io.BytesIO(content), encoding="latin1").load()
-    except (KeyError, EOFError) as error:
-        raise ValueError("it is not a whole pickle") from error
+    return Reader(io.BytesIO(content), encoding="latin1").load()
 
 
 def as_array(value: Any) -> np.ndarray:

@@ -16,10 +16,7 @@ class _LongReader(Reader):
 
 def read_pickle(path: Path) -> Any:
     with reading(path, "a pickle of arrays"), path.open("rb") as file:
-        try:
-            return _plain(_LongReader(file, encoding="latin1").load(), {})
-        except (KeyError, EOFError) as error:
-            raise ValueError("it is not a whole pickle") from error
+        return _plain(_LongReader(file, encoding="latin1").load(), {})
 
 
 def _plain(value: Any, done: dict[int, Any]) -> Any:

@@ -51,7 +51,7 @@ def _take(body: Body, library: Library | None, under: Conditions, key: list[int]
 
     times = np.arange(FRAMES) / RATE
     actor = random_actor(stream(ACTOR), body, library, times, generated=0)
-    things = None if under.clutter is None else clutter(stream(CLUTTER), actor, under.clutter) if under.clutter else []
+    things = None if under.clutter is None else clutter(stream(CLUTTER), actor, under.clutter)
     lidars = [lidar_view(stream(LIDAR, n), actor, times, None, things) for n in range(under.lidars)]
     cameras = {
         n: camera_view(stream(CAMERA, n), actor, times, stream(ELEVATION, n).uniform(*STEEP) if under.novel else None)
